@@ -1,0 +1,200 @@
+"""The one checked conversion from Python values to arrays. It changes no value silently."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from enum import Enum
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from toolz import concat
+
+from .display import brief
+from .frameworks import NUMPY, NumPy, framework_of, framework_of_type, per_type
+from .refusal import Ragged, Refusal, deeper, require_alike
+
+_PAD = "for sequences of unequal length, batch the samples of Dataset.of_list with pad(...)"
+_ONE_TYPE = "give the field one type in every sample, and fill in or drop missing values"
+_TUPLE = "and hold unlike things in a tuple, not a list"
+_DTYPES = {complex: np.complex128, float: np.float64, int: np.int64, bool: np.bool_}
+
+
+class Kind(Enum):
+    """What a value that is not an array is to the conversion."""
+
+    NUMBER = "a number"
+    ROW = "a list"
+    MASKED = "a masked array"
+    OBJECT = "an object"
+
+
+_NUMBER, _ROW, _MASKED, _OBJECT = Kind
+
+
+@per_type
+def kind_of(cls: type) -> Kind | NumPy:
+    """The kind of a type's values: for arrays, their framework."""
+    if issubclass(cls, np.ma.MaskedArray):
+        return _MASKED
+    if framework := framework_of_type(cls):
+        return framework
+    if issubclass(cls, int | float | complex):
+        return _NUMBER
+    return _ROW if issubclass(cls, list | range) or cls is tuple else _OBJECT
+
+
+def convert(values: Sequence[Any], types: set[type] | None = None, *, in_row: bool = False) -> Any:
+    """One array with `values` along its first axis, or `None` if they hold no numbers.
+
+    `types` are those of the values, for a caller that has them already.
+
+    >>> convert([[1, 0.5], [2, 3]]).tolist(), convert(["a", None])
+    ([[1.0, 0.5], [2.0, 3.0]], None)
+    """
+    types = types or set(map(type, values))
+    kind, *others = {kind_of(cls) for cls in types} or {_NUMBER}
+    if not others:
+        if kind is _NUMBER:
+            return _numbers(values, types)
+        if kind is _OBJECT:
+            return None
+        if kind is _ROW:
+            return _rows(values)
+    if in_row and len(types) > 1 and all(map(_is_scalar, types)):
+        return convert([x.item() if isinstance(x, np.generic) else x for x in values])
+    if not others and isinstance(kind, NumPy):
+        return _join(kind, values, new_axis=True)
+    arrays = _as_arrays(values)
+    return arrays and _join(kind_of(type(arrays[0])), arrays, new_axis=True)
+
+
+def concatenate(sequences: Sequence[Any]) -> Any:
+    """One array of the sequences end to end, or `None` if they hold no numbers."""
+    kind, *others = {kind_of(cls) for cls in set(map(type, sequences))}
+    if not others and kind is _ROW:
+        return _items(sequences)
+    arrays = sequences if not others and isinstance(kind, NumPy) else _as_arrays(sequences)
+    return arrays and _join(kind_of(type(arrays[0])), arrays, new_axis=False)
+
+
+def holds(like: Any, number: Any) -> bool:
+    """Whether the dtype of the array `like` has exactly this Python number."""
+    try:
+        with np.errstate(all="ignore"):
+            held = (framework_of(like) or NUMPY).scalar(number, like)
+    except (OverflowError, ValueError, TypeError, RuntimeError):
+        return False
+    return bool(held == number or (held != held and number != number))
+
+
+def _is_scalar(cls: type) -> bool:
+    numeric = issubclass(cls, int | float | complex | np.number | np.bool_)
+    return numeric and not issubclass(cls, np.timedelta64 | np.longdouble | np.clongdouble)
+
+
+def _numbers(values: Sequence[Any], types: set[type]) -> Any:
+    """Python numbers, in the dtype of the widest among them."""
+    if len(types) == 1 and (dtype := _DTYPES.get(*types)):
+        try:
+            return np.fromiter(values, dtype, len(values))
+        except OverflowError:
+            return _exactly(values, dtype)
+    widest = (dtype for base, dtype in _DTYPES.items() if any(issubclass(t, base) for t in types))
+    return _exactly(values, next(widest, np.float64))
+
+
+def _exactly(numbers: Sequence[Any], dtype: Any) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(numbers, dtype)
+        held = array.tolist()
+    except (OverflowError, ValueError, TypeError):
+        array, held = None, [None] * len(numbers)
+    if held != list(numbers):
+        like = np.empty(0, dtype)
+        for at, (number, became) in enumerate(zip(numbers, held, strict=True)):
+            if number != became and not holds(like, number):
+                problem = f"{brief(number)}, which {like.dtype} cannot hold exactly"
+                raise Refusal([(at, problem)], "cast the field yourself to the dtype that you want")
+    return array
+
+
+def _rows(rows: Sequence[Any]) -> Any:
+    items = _items(rows)
+    if items is None:
+        return None
+    if len(set(map(len, rows))) > 1:
+        require_alike(rows, lambda row: f"length {len(row)}", _PAD, Ragged)
+    return items.reshape(len(rows), len(rows[0]), *items.shape[1:])
+
+
+def _items(rows: Sequence[Any]) -> Any:
+    """The items of all the rows, converted as one run."""
+    # Going depth first to one leaf meets a cycle before flattening can multiply it.
+    any(_first_leaf(row, at) for at, row in enumerate(rows))
+    try:
+        return convert(list(concat(rows)), in_row=True)
+    except Refusal as refusal:
+        ends = list(accumulate(map(len, rows)))
+        raise refusal.renumbered(lambda at: bisect_right(ends, at)) from None
+
+
+def _first_leaf(value: Any, sample: int, depth: int = 0) -> Kind | NumPy | None:
+    """The kind of the first value inside the lists; `None` if they are all empty."""
+    if (kind := kind_of(type(value))) is not _ROW:
+        return kind
+    depth = deeper(depth, sample)
+    return next(filter(None, (_first_leaf(item, sample, depth) for item in value)), None)
+
+
+def _as_arrays(values: Sequence[Any]) -> list[Any] | None:
+    """Values of mixed kinds as arrays of one framework; Python's take the dtype of the rest."""
+    leaves = [_first_leaf(value, at) for at, value in enumerate(values)]
+    if _MASKED in leaves:
+        facts: list[tuple[int | None, str]] = [(leaves.index(_MASKED), "a masked array")]
+        raise Refusal(facts, "call .filled(value) on it, and keep the mask as another field")
+    if set(leaves) <= {_OBJECT, None}:
+        return None
+    if _OBJECT in leaves:
+        pair = (leaves.index(_OBJECT), next(i for i, x in enumerate(leaves) if x not in (_OBJECT, None)))
+        raise Refusal([(at, _describe(values[at])) for at in sorted(pair)], _ONE_TYPE)
+    like = next((value for value in values if framework_of(value)), None)
+    arrays = [x if framework_of(x) else _as_array(x, at, like) for at, x in enumerate(values)]
+    if len(set(map(framework_of, arrays))) > 1:
+        require_alike(arrays, _label, f"keep the field in one framework, {_TUPLE}")
+    return arrays
+
+
+def _as_array(value: Any, sample: int, like: Any) -> Any:
+    try:
+        array = convert([value])[0, ...]
+        if framework_of(like) is NUMPY and _first_leaf(value, sample) in (_NUMBER, None):
+            return _exactly(array.ravel().tolist(), like.dtype).reshape(array.shape)
+        return array
+    except Refusal as refusal:
+        raise refusal.renumbered(lambda _: sample) from None
+
+
+def _join(framework: Any, arrays: Sequence[Any], *, new_axis: bool) -> Any:
+    """Arrays of one framework, joined once they agree in dtype, device and shape."""
+    if len({array.dtype for array in arrays}) > 1:
+        require_alike(arrays, _label, "cast the field to one dtype in every sample")
+    try:
+        return framework.stack(arrays) if new_axis else framework.concatenate(arrays)
+    except (ValueError, TypeError, RuntimeError):
+        require_alike(arrays, _label, "keep the field on one device in every sample")
+        if new_axis:
+            axes = f"give the field the same axes throughout, {_TUPLE}"
+            require_alike(arrays, lambda array: f"{array.ndim} axes", axes)
+            require_alike(arrays, lambda array: f"shape {tuple(array.shape)}", _PAD, Ragged)
+        first_axis = "only the first axis is padded, so resize the others to match"
+        require_alike(arrays, lambda array: f"items of shape {tuple(array.shape[1:])}", first_axis)
+        raise
+
+
+def _label(array: Any) -> str:
+    return (framework_of(array) or NUMPY).label(array)
+
+
+def _describe(value: Any) -> str:
+    return f"{brief(value)} ({type(value).__name__})"

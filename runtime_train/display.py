@@ -1,0 +1,30 @@
+"""One short line for any value, for reprs and error messages."""
+
+import reprlib
+from typing import Any
+
+_WIDTH = 180
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel = 3
+        self.maxstring = self.maxother = _WIDTH
+
+    def repr1(self, x: Any, level: int) -> str:
+        if getattr(x, "ndim", 0) and hasattr(x, "dtype") and not isinstance(x, type):
+            return f"{x.dtype}{list(x.shape)}"
+        if isinstance(x, int) and x.bit_length() > 1000:  # `repr` raises on very long integers
+            return f"<{x.bit_length()}-bit int>"
+        return super().repr1(x, level)
+
+
+def brief(value: object) -> str:
+    """`repr`, cut to one short line; an array shows as its dtype and shape.
+
+    >>> brief(list(range(1000)))
+    '[0, 1, 2, 3, 4, 5, ...]'
+    """
+    text = " ".join(_Brief().repr(value).splitlines())
+    return text if len(text) <= _WIDTH else text[: _WIDTH - 3] + "..."

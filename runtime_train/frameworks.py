@@ -1,0 +1,214 @@
+"""The few array operations that differ between NumPy, PyTorch and JAX.
+
+PyTorch and JAX are looked up among the loaded modules: whoever holds such an array has imported
+its framework already.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .orders import Order, as_indices, as_ints, as_slice
+
+T = TypeVar("T")
+
+Reader: TypeAlias = Callable[[slice], Any]
+Moved: TypeAlias = dict[Any, Any]  # an epoch's order, on each device that it has been sent to
+
+_CACHE_LINE = 64
+
+
+class NumPy:
+    """The operations on NumPy arrays. The other frameworks override what differs."""
+
+    def label(self, array: Any) -> str:
+        """What arrays must share to be joined, apart from shape."""
+        dtype = array.dtype
+        name = {"U": "str", "S": "bytes", "V": str(dtype)}.get(dtype.kind, dtype.name)
+        return f"NumPy dtype {name}"
+
+    def copy(self, array: Any) -> Any:
+        """An array that no write to `array` can reach."""
+        return array.copy()
+
+    def hold(self, array: Any, copy: bool) -> Any:
+        """`array` as a column. A copy starts on a cache line, so that a row spans the fewest."""
+        array = np.asarray(array)
+        if not copy:
+            return array
+        if array.dtype.hasobject or not array.nbytes:
+            return array.copy()
+        memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
+        held = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+        held[...] = array
+        return held
+
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        """Join along a new first axis."""
+        return np.array(arrays)
+
+    def concatenate(self, arrays: Sequence[Any]) -> Any:
+        """Join along the first axis."""
+        return np.concatenate(arrays)
+
+    def beside(self, host: NDArray[Any], like: Any) -> Any:
+        """A NumPy array moved to the framework and device of `like`."""
+        return host
+
+    def scalar(self, number: Any, like: Any) -> Any:
+        """The Python number that `number` becomes in the dtype of `like`."""
+        return np.array(number, like.dtype).item()
+
+    def spread(self, rows: Any, mask: NDArray[np.bool_], fill: Any) -> Any:
+        """`rows` in turn where the 2-D `mask` is set, and `fill` elsewhere."""
+        out = np.full(mask.shape + rows.shape[1:], fill, rows.dtype)
+        out[mask] = rows
+        return out
+
+    def reader(self, column: Any, order: Order, moved: Moved) -> Reader:
+        """A function from a slice of `order` to a new array of those rows."""
+        if isinstance(order, range):
+            view = column[as_slice(order)]
+            return lambda cut: view[cut].copy()
+        if column.flags.c_contiguous and column.flags.aligned:
+            take = column.take
+            return lambda cut: take(order[cut], 0)
+        # `take` would first copy the whole of such a column, on every call.
+        return lambda cut: np.ascontiguousarray(column[order[cut]])
+
+    def rows(self, column: Any, order: Order) -> list[Any]:
+        """New rows, one by one."""
+        return list(self.reader(column, order, {})(slice(None)))
+
+
+class Torch(NumPy):
+    """The operations on PyTorch tensors."""
+
+    def label(self, array: Any) -> str:
+        return f"dtype {array.dtype} on {array.device}"
+
+    def copy(self, array: Any) -> Any:
+        return array.clone()
+
+    def hold(self, array: Any, copy: bool) -> Any:
+        array = array.detach()
+        if not copy:
+            return array
+        if (host := _numpy_view(array)) is not None and array.numel():
+            return sys.modules["torch"].from_numpy(super().hold(host, copy))
+        return array.clone()
+
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        return sys.modules["torch"].stack(arrays)
+
+    def concatenate(self, arrays: Sequence[Any]) -> Any:
+        return sys.modules["torch"].cat(arrays)
+
+    def beside(self, host: NDArray[Any], like: Any) -> Any:
+        return sys.modules["torch"].from_numpy(host).to(like.device)
+
+    def scalar(self, number: Any, like: Any) -> Any:
+        return sys.modules["torch"].tensor(number, dtype=like.dtype, device="cpu").item()
+
+    def spread(self, rows: Any, mask: NDArray[np.bool_], fill: Any) -> Any:
+        if (host := _numpy_view(rows)) is not None:
+            return self.beside(super().spread(host, mask, fill), rows)
+        out = rows.new_full(mask.shape + rows.shape[1:], fill)
+        out[self.beside(mask, rows)] = rows
+        return out
+
+    def reader(self, column: Any, order: Order, moved: Moved) -> Reader:
+        if (host := _numpy_view(column)) is not None:  # NumPy's calls cost a third of PyTorch's
+            read, from_numpy = super().reader(host, order, moved), sys.modules["torch"].from_numpy
+            return lambda cut: from_numpy(read(cut))
+        if column.device not in moved:
+            moved[column.device] = self.beside(np.array(as_indices(order)), column)
+        indices = moved[column.device]
+        return lambda cut: column.index_select(0, indices[cut])
+
+
+class Jax(NumPy):
+    """The operations on JAX arrays. Each new shape costs a compilation, so shapes are kept few."""
+
+    def label(self, array: Any) -> str:
+        return f"JAX dtype {array.dtype} on {', '.join(sorted(map(str, array.devices())))}"
+
+    def copy(self, array: Any) -> Any:
+        return array
+
+    def hold(self, array: Any, copy: bool) -> Any:
+        return array
+
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        return sys.modules["jax"].numpy.stack(arrays)
+
+    def concatenate(self, arrays: Sequence[Any]) -> Any:
+        return self.beside(np.concatenate([np.asarray(array) for array in arrays]), arrays[0])
+
+    def beside(self, host: NDArray[Any], like: Any) -> Any:
+        device, *others = like.devices()
+        return sys.modules["jax"].device_put(host, device if like.committed and not others else None)
+
+    def spread(self, rows: Any, mask: NDArray[np.bool_], fill: Any) -> Any:
+        return self.beside(super().spread(np.asarray(rows), mask, fill), rows)
+
+    def reader(self, column: Any, order: Order, moved: Moved) -> Reader:
+        place = (column.committed, *column.devices())
+        if place not in moved:
+            moved[place] = self.beside(as_indices(order), column)
+        indices, positions, gather = moved[place], range(len(order)), _jitted()[0]
+
+        def read(cut: slice) -> Any:
+            span = positions[cut]
+            return gather(column, indices, span.start, len(span))
+
+        return read
+
+    def rows(self, column: Any, order: Order) -> list[Any]:
+        row = _jitted()[1]
+        return [row(column, index) for index in as_ints(order)]
+
+
+NUMPY, TORCH, JAX = NumPy(), Torch(), Jax()
+
+
+def framework_of(value: object) -> NumPy | None:
+    """The framework of an array or a NumPy scalar, or `None` for anything else."""
+    return framework_of_type(type(value))
+
+
+def per_type(f: Callable[[type], T]) -> Callable[[type], T]:
+    """Remember `f`'s answer for each type: asking once a type, not once a value, keeps collates fast."""
+    return lru_cache(maxsize=1024)(f)
+
+
+@per_type
+def framework_of_type(cls: type) -> NumPy | None:
+    """`framework_of`, from the type alone. NumPy's strings count as strings."""
+    if issubclass(cls, np.ndarray | np.generic):
+        return None if issubclass(cls, str | bytes) else NUMPY
+    if issubclass(cls, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return TORCH
+    return JAX if issubclass(cls, getattr(sys.modules.get("jax"), "Array", ())) else None
+
+
+def _numpy_view(tensor: Any) -> Any:
+    """The tensor's own memory as a NumPy array; `None` on a GPU, for bfloat16 and the like."""
+    try:
+        return tensor.numpy()
+    except (TypeError, RuntimeError):
+        return None
+
+
+@cache
+def _jitted() -> tuple[Any, Any]:
+    jax = sys.modules["jax"]
+
+    def gather(column: Any, order: Any, start: int, size: int) -> Any:
+        return column[jax.lax.dynamic_slice_in_dim(order, start, size)]
+
+    return jax.jit(gather, static_argnums=3), jax.jit(lambda column, index: column[index])

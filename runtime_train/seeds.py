@@ -1,0 +1,42 @@
+"""Every random stream but Lean's shuffle, derived from a hash of its purpose and its numbers.
+
+Checkpoints depend on these values, so the derivation never changes.
+"""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from numpy.random.bit_generator import ISpawnableSeedSequence
+from numpy.typing import NDArray
+
+
+def derive_bytes(count: int, purpose: str, *numbers: int) -> bytes:
+    """SHAKE-128 of the purpose and the numbers in hex, with spaces between: no two keys collide."""
+    return hashlib.shake_128(" ".join([purpose, *map(hex, numbers)]).encode()).digest(count)
+
+
+def derive_seed(purpose: str, *numbers: int) -> int:
+    """A seed below 2**31, which every framework accepts."""
+    return int.from_bytes(derive_bytes(4, purpose, *numbers), "little") >> 1
+
+
+def derive_rng(purpose: str, *numbers: int) -> np.random.Generator:
+    """A new PCG64 generator."""
+    return np.random.Generator(np.random.PCG64(Key(purpose, *numbers)))  # type: ignore[arg-type]
+
+
+class Key(ISpawnableSeedSequence):
+    """Seeds a generator straight from the hash. NumPy's `SeedSequence` would only mix it again."""
+
+    def __init__(self, purpose: str, *numbers: int) -> None:
+        self.purpose, self.numbers, self._spawned = purpose, numbers, 0
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> NDArray[Any]:
+        word = np.dtype(dtype).newbyteorder("<")
+        state = derive_bytes(n_words * word.itemsize, self.purpose, *self.numbers)
+        return np.frombuffer(state, word).astype(dtype)
+
+    def spawn(self, n_children: int) -> list["Key"]:
+        first, self._spawned = self._spawned, self._spawned + n_children
+        return [Key(self.purpose, *self.numbers, child) for child in range(first, self._spawned)]
