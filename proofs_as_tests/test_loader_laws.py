@@ -1,0 +1,114 @@
+"""What Lean states or implies about `DataLoader`, without proof."""
+
+import copy
+import math
+from fractions import Fraction
+
+import attrs
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from runtime_train import DataLoader, Dataset, Err, Ok
+
+from . import model
+from .strategies import any_loaders, batch_sizes, loaders, makers
+
+EPOCHS = {
+    "epoch": DataLoader.epoch,
+    "epoch_array": DataLoader.epoch_array,
+    "epoch_collate": lambda loader, **tag: loader.epoch_collate(sum, **tag),
+    "batches": DataLoader.batches,
+}
+methods = st.sampled_from(list(EPOCHS))
+
+
+@given(loaders)
+def test_threaded_epochs_follow_the_definition(loader):
+    xs, expected, batches = loader.dataset.to_list(), model.epochs(loader, 3), []
+    for _ in range(3):
+        loader, more = loader.epoch().value
+        batches += more
+    assert batches == [[xs[i] for i in batch] for batch in expected]
+
+
+@given(loaders)
+@example(DataLoader(Dataset.of_list("abc"), 4, drop_last=True))
+def test_steps_are_the_ceiling_or_with_drop_last_the_floor(loader):
+    rounded = math.floor if loader.drop_last else math.ceil
+    expected = rounded(Fraction(loader.dataset.size, loader.batch_size))
+    assert len(loader.epoch().value[1]) == loader.num_batches == expected
+
+
+@given(loaders)
+def test_the_next_loader_holds_the_next_seed_and_the_whole_shuffled_dataset(loader):
+    loader = attrs.evolve(loader, shuffle=True)
+    seed, xs = model.shuffle(loader.seed, loader.dataset.to_list())
+    assert loader.epoch().value[0] == attrs.evolve(loader, seed=seed, dataset=Dataset.of_list(xs))
+
+
+@given(loaders)
+def test_an_unshuffled_loader_comes_back_equal(loader):
+    loader = attrs.evolve(loader, shuffle=False)
+    assert loader.epoch().value[0] == loader
+
+
+@given(loaders)
+def test_epoch_array_agrees_with_epoch(loader):
+    following, batches = loader.epoch().value
+    assert loader.epoch_array().value == (following, [tuple(batch) for batch in batches])
+
+
+@given(loaders, st.sampled_from([repr, lambda batch: Ok(repr(batch))]))
+def test_epoch_collate_maps_over_epoch(loader, collate):
+    following, batches = loader.epoch().value
+    assert loader.epoch_collate(collate).value == (following, [repr(batch) for batch in batches])
+
+
+@given(loaders, st.data())
+def test_epoch_collate_stops_at_the_first_error(loader, data):
+    loader = attrs.evolve(loader, drop_last=False)
+    batches, seen, error = loader.epoch().value[1], [], Err("as it is")
+    bad = data.draw(st.integers(0, len(batches) - 1))
+
+    def collate(batch):
+        seen.append(batch)
+        return error if len(seen) > bad else Ok(batch)
+
+    assert loader.epoch_collate(collate, tag="t") is error
+    assert seen == batches[: bad + 1]
+
+
+@given(loaders, st.slices(30))
+def test_lazy_batches_are_the_epoch_however_they_are_read(loader, cut):
+    (following, eager), (lazy_following, lazy) = loader.epoch().value, loader.batches().value
+    assert lazy_following == following
+    assert list(lazy) == list(lazy) == [lazy[i] for i in range(len(lazy))] == eager
+    assert list(lazy[cut]) == lazy[cut].collect().value == eager[cut]
+    assert list(reversed(lazy)) == [lazy[~i] for i in range(len(lazy))] == eager[::-1]
+
+
+@given(any_loaders, methods)
+@example(DataLoader(Dataset.of_list([]), 0), "epoch")
+def test_a_zero_batch_size_is_the_first_error(loader, method):
+    loader = attrs.evolve(loader, batch_size=0)
+    assert EPOCHS[method](loader, tag="t") == Err("t: batchSize must be > 0")
+    assert loader.num_batches == 0
+
+
+@given(makers, batch_sizes, st.booleans(), st.booleans(), methods)
+def test_an_empty_dataset_is_the_second_error(make, size, shuffle, drop_last, method):
+    loader = DataLoader(make([]), size, shuffle, drop_last=drop_last)
+    assert EPOCHS[method](loader) == Err(f"{method}: empty dataset")
+
+
+@given(any_loaders, methods)
+def test_an_epoch_replays(loader, method):
+    assert EPOCHS[method](loader) == EPOCHS[method](copy.deepcopy(loader))
+
+
+@given(loaders, methods)
+def test_no_epoch_changes_its_loader(loader, method):
+    before = loader.dataset.to_list(), loader.seed
+    EPOCHS[method](loader)
+    loader.epoch_collate(list.clear)
+    assert (loader.dataset.to_list(), loader.seed) == before

@@ -1,0 +1,61 @@
+"""Each fast path equals the plain definition behind it."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runtime_train import DataLoader, Dataset, lcg_next, shuffle_pairs, stack
+from runtime_train.draws import _log
+from runtime_train.permutation import TABLE_SIZE, lcg_jump, lcg_keys, packed_sort, radix_sort
+
+from . import model
+from .strategies import batch_sizes, makers, seeds, tables
+
+# The table ends, the keys double, and the radix sort's table first grows.
+EDGES = [edge + side for edge in (TABLE_SIZE, 2 * TABLE_SIZE, 2**15, 2**16) for side in (-1, 0, 1)]
+
+
+def by_definition(seed, size):
+    last, pairs = shuffle_pairs(seed, range(size))
+    return last, [x for _, x in sorted(pairs)]
+
+
+@given(makers, seeds, st.integers(0, 300))
+def test_shuffle_is_sorted_shuffle_pairs(make, seed, size):
+    last, shuffled = make(range(size)).shuffle(seed)
+    assert (last, shuffled.to_list()) == by_definition(seed, size)
+
+
+@pytest.mark.parametrize("size", [1, 2, *EDGES])
+@settings(max_examples=3)
+@given(makers, seeds)
+def test_shuffle_and_both_sorts_agree_where_the_method_changes(size, make, seed):
+    last, shuffled = make(range(size)).shuffle(seed)
+    expected = by_definition(seed, size)
+    assert (last, shuffled.to_list()) == expected
+    assert packed_sort(lcg_keys(seed, size)).tolist() == expected[1]
+    assert radix_sort(lcg_keys(seed, size)).tolist() == expected[1]
+
+
+@given(seeds, st.integers(1, 300), st.integers(0, 5))
+def test_a_jump_is_that_many_steps(seed, steps, periods):
+    expected = seed
+    for _ in range(steps):
+        expected = lcg_next(expected)
+    assert lcg_jump(seed, steps + periods * 2**31) == expected
+
+
+@given(tables(), batch_sizes, st.booleans(), seeds)
+def test_gathering_columns_equals_stacking_rows(table, batch_size, shuffle, seed):
+    size, tree = table
+    loader = DataLoader(Dataset.of_arrays(tree), batch_size, shuffle, seed)
+    samples = model.rows(tree, size)
+    stacked = [stack([samples[i] for i in batch]).value for batch in model.epochs(loader, 1)]
+    assert model.exact(loader.epoch_collate(stack).value[1]) == model.exact(stacked)
+
+
+@given(st.lists(st.integers(1, 2**53), min_size=1))
+def test_the_portable_logarithm_is_numpys(numerators):
+    x = np.array(numerators) / 2**53
+    np.testing.assert_allclose(_log(x), np.log(x), rtol=1e-12)
