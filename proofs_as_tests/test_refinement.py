@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, lcg_next, shuffle_pairs, stack
+from runtime_train import DataLoader, Dataset, Run, Shard, lcg_next, shuffle_pairs, stack
 from runtime_train.draws import _log
 from runtime_train.permutation import TABLE_SIZE, lcg_jump, lcg_keys, packed_sort, radix_sort
 
@@ -53,6 +53,18 @@ def test_gathering_columns_equals_stacking_rows(table, batch_size, shuffle, seed
     samples = model.rows(tree, size)
     stacked = [stack([samples[i] for i in batch]).value for batch in model.epochs(loader, 1)]
     assert model.exact(loader.epoch_collate(stack).value[1]) == model.exact(stacked)
+
+
+@given(tables(), st.integers(1, 5), seeds, st.integers(0, 2))
+def test_a_run_of_columns_stacks_as_a_run_of_rows_does(table, batch_size, seed, rank):
+    def stacked(dataset):
+        loader = DataLoader(dataset, batch_size, shuffle=True, seed=seed)
+        return Run(loader, stack, epochs=2, shard=Shard(rank, 3), idle="fill")[1:].stacked().value
+
+    size, tree = table
+    assert model.exact(stacked(Dataset.of_arrays(tree))) == model.exact(
+        stacked(Dataset(model.rows(tree, size)))
+    )
 
 
 @given(st.lists(st.integers(1, 2**53), min_size=1))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, overload
 
 import attrs
-from toolz import partition_all
 
 from .arguments import function, position
 from .collate import stack
@@ -87,10 +86,11 @@ class Batches(Sequence[B_co]):
 
     def collect(self) -> Result[list[B_co]]:
         """Every batch, or the first `Err`, after which nothing is read or collated."""
-        size, numbers, collate = self._batch_size, self._numbers, self._collate
-        if self._collate in (list, tuple) and self._samples.in_memory and numbers.step == 1:
-            samples = self._samples[numbers.start * size : numbers.stop * size]
-            return Ok(list(map(collate, partition_all(min(size, len(samples)) or 1, samples))))
+        size, numbers = self._batch_size, self._numbers
+        if self._samples.in_memory and numbers.step == 1 and self._collate in (list, tuple):
+            xs: Any = self._samples[numbers.start * size : numbers.stop * size].to_list()
+            xs = xs if self._collate is list else tuple(xs)
+            return Ok([xs[start : start + size] for start in range(0, len(xs), size)])
         batches: list[Any] = []
         for batch in self._built(self._samples, numbers, raising=False):
             if isinstance(batch, Err):

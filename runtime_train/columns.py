@@ -1,11 +1,13 @@
 """Samples kept as columns, so that a batch is one gather for each field."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from toolz import concat, groupby
 
-from .frameworks import NUMPY, Moved, NumPy, Reader, framework_of
+from .frameworks import NUMPY, NumPy, Reader, framework_of
 from .intake import as_column
 from .memmaps import by_path, map_behind
 from .orders import Order
@@ -27,6 +29,9 @@ class Columns(Store):
         self.frameworks: list[NumPy] = [framework_of(array) or NUMPY for array in self.arrays]
         self.size = len(self.arrays[0])
         pairs = list(zip(self.frameworks, self.arrays, strict=True))
+        self.groups = list(
+            groupby(lambda at: self.frameworks[at].place(self.arrays[at]), range(len(pairs))).values()
+        )
         # Columns of one layout can be joined, or compared, array by array.
         self.layout = structure(tree), [(f.label(a), a.dtype, a.shape[1:]) for f, a in pairs]
         # `stack` gives a list for a field of text.
@@ -58,14 +63,25 @@ class Columns(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         return Columns, (self.assemble([by_path(array) for array in self.arrays]),)
 
-    def readers(self, order: Order) -> list[Reader]:
-        """For each column, a function from a slice of `order` to those rows."""
-        moved: Moved = {}
-        return [f.reader(a, order, moved) for f, a in zip(self.frameworks, self.arrays, strict=True)]
+    def reader(self, order: Order) -> Reader:
+        """A function from a slice of `order` to those rows of each column."""
+        readers = [
+            self.frameworks[group[0]].reader([self.arrays[at] for at in group], order)
+            for group in self.groups
+        ]
+        if len(readers) == 1:
+            return readers[0]
+        regroup = itemgetter(*np.argsort(list(concat(self.groups))).tolist())
+        return lambda cut: regroup([rows for read in readers for rows in read(cut)])
 
-    def gather(self, order: Order) -> list[Any]:
-        """For each column, the rows at these indices."""
-        return [read(slice(None)) for read in self.readers(order)]
+    def gather(self, order: Order) -> Sequence[Any]:
+        """The rows of each column at these indices, for reading only."""
+        whole = isinstance(order, range) and order == range(self.size)
+        return self.arrays if whole else self.reader(order)(slice(None))
+
+    def batch(self, fields: Sequence[Any]) -> Any:
+        """Gathered columns as `stack` would give them."""
+        return self.assemble([list(f) if text else f for f, text in zip(fields, self.texts, strict=True)])
 
     def read(self, order: Order) -> list[Any]:
         fields = [
@@ -77,12 +93,8 @@ class Columns(Store):
     def stacker(self, order: Order) -> Reader | None:
         if any(self.objects):
             return None
-        assemble = self.assemble
-        readers = [
-            _as_list(read) if text else read
-            for read, text in zip(self.readers(order), self.texts, strict=True)
-        ]
-        return lambda cut: assemble([read(cut) for read in readers])
+        read, finish = self.reader(order), self.batch if any(self.texts) else self.assemble
+        return lambda cut: finish(read(cut))
 
     def merged(self, order: Order, other: Store, other_order: Order) -> Store | None:
         if not isinstance(other, Columns) or self.layout != other.layout:
@@ -117,10 +129,6 @@ class ColumnChain(Chain):
             for part, positions, indices in self.groups(picked):
                 for field, rows in zip(batch, part.gather(indices), strict=True):
                     field[positions] = rows
-            return first.assemble([list(f) if t else f for f, t in zip(batch, first.texts, strict=True)])
+            return first.batch(batch)
 
         return read
-
-
-def _as_list(read: Reader) -> Reader:
-    return lambda cut: list(read(cut))

@@ -16,7 +16,11 @@ from .refusal import Ragged, Refusal, deeper, require_alike
 _PAD = "for sequences of unequal length, batch the samples of Dataset.of_list with pad(...)"
 _ONE_TYPE = "give the field one type in every sample, and fill in or drop missing values"
 _TUPLE = "and hold unlike things in a tuple, not a list"
-_DTYPES = {complex: np.complex128, float: np.float64, int: np.int64, bool: np.bool_}
+_WIDEST_FIRST = complex, float, int
+_DTYPES: dict[type, np.dtype[Any]] = {  # for the types whose values all have one
+    cls: np.dtype(np.int64 if cls is int else cls)
+    for cls in (*_WIDEST_FIRST, bool, np.bool_, np.uint8, np.int32, np.int64, np.float32, np.float64)
+}
 
 
 class Kind(Enum):
@@ -52,18 +56,25 @@ def convert(values: Sequence[Any], types: set[type] | None = None, *, in_row: bo
     ([[1.0, 0.5], [2.0, 3.0]], None)
     """
     types = types or set(map(type, values))
-    kind, *others = {kind_of(cls) for cls in types} or {_NUMBER}
-    if not others:
-        if kind is _NUMBER:
-            return _numbers(values, types)
-        if kind is _OBJECT:
-            return None
-        if kind is _ROW:
-            return _rows(values)
-    if in_row and len(types) > 1 and all(map(_is_scalar, types)):
+    if len(types) == 1:  # the usual case, kept short
+        (cls,) = types
+        if cls in _DTYPES:
+            try:
+                return np.fromiter(values, _DTYPES[cls], len(values))
+            except OverflowError:
+                return _exactly(values, _DTYPES[cls])
+        if isinstance(kind := kind_of(cls), NumPy):
+            return _join(kind, values, new_axis=True)
+    elif in_row and all(map(_is_scalar, types)) and any(map(framework_of_type, types)):
         return convert([x.item() if isinstance(x, np.generic) else x for x in values])
-    if not others and isinstance(kind, NumPy):
-        return _join(kind, values, new_axis=True)
+    kinds = set(map(kind_of, types))
+    if kinds <= {_NUMBER}:
+        widest = (base for base in _WIDEST_FIRST if any(issubclass(cls, base) for cls in types))
+        return _exactly(values, _DTYPES[next(widest, float)])
+    if kinds == {_OBJECT}:
+        return None
+    if kinds == {_ROW}:
+        return _rows(values)
     arrays = _as_arrays(values)
     return arrays and _join(kind_of(type(arrays[0])), arrays, new_axis=True)
 
@@ -90,17 +101,6 @@ def holds(like: Any, number: Any) -> bool:
 def _is_scalar(cls: type) -> bool:
     numeric = issubclass(cls, int | float | complex | np.number | np.bool_)
     return numeric and not issubclass(cls, np.timedelta64 | np.longdouble | np.clongdouble)
-
-
-def _numbers(values: Sequence[Any], types: set[type]) -> Any:
-    """Python numbers, in the dtype of the widest among them."""
-    if len(types) == 1 and (dtype := _DTYPES.get(*types)):
-        try:
-            return np.fromiter(values, dtype, len(values))
-        except OverflowError:
-            return _exactly(values, dtype)
-    widest = (dtype for base, dtype in _DTYPES.items() if any(issubclass(t, base) for t in types))
-    return _exactly(values, next(widest, np.float64))
 
 
 def _exactly(numbers: Sequence[Any], dtype: Any) -> Any:

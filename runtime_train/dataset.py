@@ -47,7 +47,7 @@ class Dataset(Generic[T_co]):
 
     def to_list(self) -> list[T_co]:
         """Lean's `toList`: a new list of the samples."""
-        return self.data.read()
+        return self.data.to_list()
 
     @property
     def size(self) -> int:

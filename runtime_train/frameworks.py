@@ -5,8 +5,8 @@ its framework already.
 """
 
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,7 +17,6 @@ from .orders import Order, as_indices, as_ints, as_slice
 T = TypeVar("T")
 
 Reader: TypeAlias = Callable[[slice], Any]
-Moved: TypeAlias = dict[Any, Any]  # an epoch's order, on each device that it has been sent to
 
 _CACHE_LINE = 64
 
@@ -69,20 +68,31 @@ class NumPy:
         out[mask] = rows
         return out
 
-    def reader(self, column: Any, order: Order, moved: Moved) -> Reader:
-        """A function from a slice of `order` to a new array of those rows."""
-        if isinstance(order, range):
-            view = column[as_slice(order)]
-            return lambda cut: view[cut].copy()
-        if column.flags.c_contiguous and column.flags.aligned:
-            take = column.take
-            return lambda cut: take(order[cut], 0)
-        # `take` would first copy the whole of such a column, on every call.
-        return lambda cut: np.ascontiguousarray(column[order[cut]])
+    def place(self, column: Any) -> Hashable:
+        """Equal for the columns that one `reader` can gather together."""
+        return self
 
-    def rows(self, column: Any, order: Order) -> list[Any]:
+    def reader(self, columns: Sequence[Any], order: Order) -> Reader:
+        """A function from a slice of `order` to a new array of those rows for each column."""
+        if isinstance(order, range):
+            views = [column[as_slice(order)] for column in columns]
+            return lambda cut: [view[cut].copy() for view in views]
+        takes = [column.take if _dense(column) else partial(_take_strided, column) for column in columns]
+
+        def read(cut: slice) -> list[Any]:
+            indices = order[cut]
+            return [take(indices, 0) for take in takes]
+
+        return read
+
+    def take(self, column: Any, order: Order) -> Any:
+        """A new array of these rows."""
+        return self.reader([column], order)(slice(None))[0]
+
+    def rows(self, column: Any, order: Order) -> Iterable[Any]:
         """New rows, one by one."""
-        return list(self.reader(column, order, {})(slice(None)))
+        rows: Iterable[Any] = self.take(column, order)
+        return rows
 
 
 class Torch(NumPy):
@@ -121,14 +131,16 @@ class Torch(NumPy):
         out[self.beside(mask, rows)] = rows
         return out
 
-    def reader(self, column: Any, order: Order, moved: Moved) -> Reader:
-        if (host := _numpy_view(column)) is not None:  # NumPy's calls cost a third of PyTorch's
-            read, from_numpy = super().reader(host, order, moved), sys.modules["torch"].from_numpy
-            return lambda cut: from_numpy(read(cut))
-        if column.device not in moved:
-            moved[column.device] = self.beside(np.array(as_indices(order)), column)
-        indices = moved[column.device]
-        return lambda cut: column.index_select(0, indices[cut])
+    def place(self, column: Any) -> Hashable:
+        return self, column.device, _numpy_view(column) is None
+
+    def reader(self, columns: Sequence[Any], order: Order) -> Reader:
+        if _numpy_view(columns[0]) is not None:  # NumPy's calls cost a third of PyTorch's
+            read = super().reader([column.numpy() for column in columns], order)
+            from_numpy = sys.modules["torch"].from_numpy
+            return lambda cut: [*map(from_numpy, read(cut))]
+        indices = self.beside(as_indices(order), columns[0])
+        return lambda cut: [column.index_select(0, indices[cut]) for column in columns]
 
 
 class Jax(NumPy):
@@ -156,19 +168,23 @@ class Jax(NumPy):
     def spread(self, rows: Any, mask: NDArray[np.bool_], fill: Any) -> Any:
         return self.beside(super().spread(np.asarray(rows), mask, fill), rows)
 
-    def reader(self, column: Any, order: Order, moved: Moved) -> Reader:
-        place = (column.committed, *column.devices())
-        if place not in moved:
-            moved[place] = self.beside(as_indices(order), column)
-        indices, positions, gather = moved[place], range(len(order)), _jitted()[0]
+    def place(self, column: Any) -> Hashable:
+        return self, column.committed, frozenset(column.devices()), _in_host_memory(column)
+
+    def reader(self, columns: Sequence[Any], order: Order) -> Reader:
+        gather, _, to_jax = _jitted()
+        if _in_host_memory(columns[0]):  # where NumPy gathers several times faster than XLA
+            on_host = super().reader([np.asarray(column) for column in columns], order)
+            return lambda cut: to_jax(on_host(cut))
+        indices, positions = self.beside(as_indices(order), columns[0]), range(len(order))
 
         def read(cut: slice) -> Any:
             span = positions[cut]
-            return gather(column, indices, span.start, len(span))
+            return gather(columns, indices, span.start, len(span))
 
         return read
 
-    def rows(self, column: Any, order: Order) -> list[Any]:
+    def rows(self, column: Any, order: Order) -> Iterable[Any]:
         row = _jitted()[1]
         return [row(column, index) for index in as_ints(order)]
 
@@ -196,6 +212,15 @@ def framework_of_type(cls: type) -> NumPy | None:
     return JAX if issubclass(cls, getattr(sys.modules.get("jax"), "Array", ())) else None
 
 
+def _dense(column: Any) -> bool:
+    """Whether `take` reads a column where it is. Any other, it copies whole on every call."""
+    return bool(column.flags.c_contiguous and column.flags.aligned)
+
+
+def _take_strided(column: Any, indices: Any, _axis: int) -> Any:
+    return np.ascontiguousarray(column[indices])
+
+
 def _numpy_view(tensor: Any) -> Any:
     """The tensor's own memory as a NumPy array; `None` on a GPU, for bfloat16 and the like."""
     try:
@@ -204,11 +229,18 @@ def _numpy_view(tensor: Any) -> Any:
         return None
 
 
+def _in_host_memory(array: Any) -> bool:
+    plain = isinstance(array.dtype, np.dtype)  # random keys are not
+    return plain and not array.committed and {device.platform for device in array.devices()} == {"cpu"}
+
+
 @cache
-def _jitted() -> tuple[Any, Any]:
+def _jitted() -> tuple[Any, Any, Any]:
+    """A gather of rows, a read of one row, and a transfer that costs far less than `device_put`."""
     jax = sys.modules["jax"]
 
-    def gather(column: Any, order: Any, start: int, size: int) -> Any:
-        return column[jax.lax.dynamic_slice_in_dim(order, start, size)]
+    def gather(columns: Sequence[Any], order: Any, start: int, size: int) -> Any:
+        indices = jax.lax.dynamic_slice_in_dim(order, start, size)
+        return [column[indices] for column in columns]
 
-    return jax.jit(gather, static_argnums=3), jax.jit(lambda column, index: column[index])
+    return jax.jit(gather, static_argnums=3), jax.jit(lambda column, index: column[index]), jax.jit(list)

@@ -11,7 +11,7 @@ from .arguments import natural
 from .collate import collated, split, stack_field
 from .conversion import concatenate, holds
 from .display import brief
-from .frameworks import NUMPY, framework_of
+from .frameworks import NUMPY, TORCH, framework_of, framework_of_type
 from .refusal import Refusal, deeper, field_name
 from .result import Err, Ok, Result, tag_error
 from .trees import builder, equal, flatten, is_node_type
@@ -125,14 +125,17 @@ def _key(key: Hashable, node: Any, fields: Mapping[Hashable, Any]) -> Hashable:
 
 
 def _lengths(sequences: Sequence[Any]) -> Any:
-    if any(map(is_node_type, set(map(type, sequences)))):
+    types = set(map(type, sequences))
+    if any(map(is_node_type, types)):
         for at, value in enumerate(sequences):
             if is_node_type(type(value)) and not (type(value) is tuple and all(map(np.isscalar, value))):
                 repair = "name the fields to pad, as in pad({'ids': 0}) or pad({0: 0})"
                 raise Refusal([(at, f"fields, in a {type(value).__name__}")], repair)
     try:
-        return np.fromiter(map(len, sequences), np.intp, len(sequences))
-    except TypeError:
+        tensors = set(map(framework_of_type, types)) == {TORCH}  # whose `len` is four times slower
+        lengths = [x.shape[0] for x in sequences] if tensors else map(len, sequences)
+        return np.fromiter(lengths, np.intp, len(sequences))
+    except (TypeError, IndexError):
         at = next(i for i, x in enumerate(sequences) if not getattr(x, "ndim", hasattr(x, "__len__")))
         problem = f"{brief(sequences[at])}, which is not a sequence"
         raise Refusal([(at, problem)], "pad only lists and arrays") from None
@@ -175,13 +178,15 @@ def pad_rows(batch: B, size: int) -> Result[tuple[B, Any]]:
         return Err(tag_error("pad_rows", str(refusal)))
     rows = np.minimum(np.arange(size), count - 1)
     padded = [
-        framework.reader(leaf, rows, {})(slice(None))
-        if (framework := framework_of(leaf))
-        else [leaf[row] for row in rows]
+        framework.take(leaf, rows) if (framework := framework_of(leaf)) else [leaf[row] for row in rows]
         for leaf in leaves.values()
     ]
-    like = next(filter(framework_of, padded), None)
-    return Ok((assemble(padded), _beside(np.arange(size) < count, like)))
+    return Ok((assemble(padded), row_mask(count, size, padded)))
+
+
+def row_mask(count: Any, size: int, fields: Sequence[Any]) -> Any:
+    """True on the first `count` of `size` rows, in the framework of the first array among `fields`."""
+    return _beside(np.arange(size) < count, next(filter(framework_of, fields), None))
 
 
 def _row_count(leaves: Mapping[Any, Any], size: int) -> int:

@@ -118,11 +118,14 @@ class Epoch:
         start = index * self._batch_size
         return slice(start + part.start, start + part.stop)
 
+    def fed(self, index: int) -> slice:
+        """The positions that its batch is built from. A filler is the global batch's first sample."""
+        cut = self.cut(index)
+        return cut if cut.start < cut.stop else slice(start := index * self._batch_size, start + 1)
+
     def build(self, index: int, *, raising: bool = True) -> Any:
         """The batch of step `index`. The collate's `Err` is raised, or else returned."""
-        cut = self.cut(index)
-        if cut.start == cut.stop:  # an idle rank's filler is the global batch's first sample
-            cut = slice(index * self._batch_size, index * self._batch_size + 1)
+        cut = self.fed(index)
         try:
             batch = self._read(cut)
             if type(batch) is Err and raising:

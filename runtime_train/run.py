@@ -13,14 +13,13 @@ from toolz import concat
 
 from .arguments import natural, position
 from .checkpoint import steps_done
-from .collate import stack
 from .loader import DataLoader
-from .padding import pad_rows
 from .plan import Epoch, Plan
 from .result import Err, Ok, Result, tag_error
 from .samplers import Sampler
 from .schedule import Schedule
 from .shard import Idle, Shard
+from .stacked import stack_steps
 from .step import Step
 
 T = TypeVar("T")
@@ -142,20 +141,7 @@ class Run(Sequence[Step[B_co]]):
         """
         if not self:
             return Err(tag_error("stacked", "the run has no steps; check len(run) first"))
-        rows = len(self._plan.shard.part(self._plan.schedule.global_size(0))) or 1
-        padded = []
-        for epoch, indices in self._by_epoch():
-            for index in indices:
-                batch = epoch.build(index, raising=False)
-                result = batch if isinstance(batch, Err) else pad_rows(batch, rows)
-                if isinstance(result, Err):
-                    return result
-                batch, mask = result.value
-                padded.append((batch, mask if Step(epoch, index).weight else mask & False))
-        if isinstance(whole := stack(padded), Err):
-            advice = "the steps' batches differ, so fix their width with pad(length=...)"
-            return Err(tag_error("stacked", f"{advice}; with each step as a sample, {whole.message}"))
-        return whole
+        return stack_steps(self._plan, self._by_epoch())
 
     def _by_epoch(self) -> Iterator[tuple[Epoch, range]]:
         """Each epoch that the window meets, with the places in it."""

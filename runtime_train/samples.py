@@ -10,7 +10,7 @@ from .arguments import function, position
 from .columns import ColumnChain, Columns
 from .frameworks import Reader
 from .orders import Order, as_indices, compose
-from .stores import Chain, Items, Store
+from .stores import Chain, Items, Source, Store
 from .trees import equal
 
 T = TypeVar("T")
@@ -67,6 +67,10 @@ class Samples(Sequence[T_co]):
     def read(self, cut: slice = slice(None)) -> list[T_co]:
         """A new list of the samples in `cut`."""
         return self._store.read(self._order[cut])
+
+    def to_list(self) -> list[T_co]:
+        """A new list of every sample. Rows come a block at a time, so one kept row pins little."""
+        return self.read() if isinstance(self._store, Items | Source) else list(self)
 
     def stacker(self) -> Reader | None:
         """A function from a slice to `stack` of those samples, if there is a fast one."""

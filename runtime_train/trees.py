@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from .frameworks import framework_of, per_type
+from .frameworks import framework_of, framework_of_type, per_type
 from .refusal import Path, Refusal, deeper
 
 Assemble: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -39,7 +39,8 @@ def children(node: Any) -> Mapping[Any, Any]:
     if cls is dict:
         return node  # type: ignore[no-any-return]
     if isinstance(node, tuple):
-        return dict(zip(getattr(cls, "_fields", range(len(node))), node, strict=True))
+        named = cls is not tuple and hasattr(cls, "_fields")
+        return dict(zip(cls._fields, node, strict=True) if named else enumerate(node))
     if (names := _fields(cls)) is None:
         return dict(node)
     # What `__post_init__` sets is data too. Cached properties and dunders are not.
@@ -128,7 +129,7 @@ def map_arrays(f: Callable[[Any], Any], tree: Any, *, copy: bool = False, depth:
     cls = type(tree)
     if cls in ATOMS:
         return tree
-    if framework_of(tree):
+    if framework_of_type(cls):
         return f(tree)
     build: Assemble
     if cls is list or cls is tuple:
