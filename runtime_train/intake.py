@@ -19,8 +19,8 @@ def as_column(given: Any, copy: bool) -> Any:
     """`given` as an array with a row for each sample. Strings and the like go in an object array."""
     if kind_of(type(given)) is Kind.MASKED:
         convert([given])  # refuses it
-    if hasattr(given, "iloc"):
-        given = _frame(given) if given.ndim == 2 else _series(given)
+    if hasattr(given, "isna") and hasattr(given, "to_numpy"):  # pandas
+        given = _frame(given) if hasattr(given, "columns") else _series(given)
     elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
         given = np.asarray(given) if hasattr(given, "typecode") else _converted(list(given))
     elif not framework_of(given) and hasattr(given, "__array__"):
@@ -57,8 +57,8 @@ def _objects(values: list[Any], copy: bool) -> Any:
 
 def _series(series: Any) -> Any:
     """By position. pandas would turn a nullable column with gaps into floats, so that is refused."""
-    if not isinstance(series.dtype, np.dtype) and series.hasnans:
-        raise Refusal([(int(series.isna().to_numpy().argmax()), "a missing value")], _MISSING)
+    if not isinstance(series.dtype, np.dtype) and (missing := np.asarray(series.isna())).any():
+        raise Refusal([(int(missing.argmax()), "a missing value")], _MISSING)
     return series.to_numpy()
 
 

@@ -86,9 +86,10 @@ class DataLoader(Generic[T_co]):
     ) -> "Result[tuple[DataLoader[T_co], Batches[B]]]": ...
     def batches(self, collate: Callable[..., Any] = list, *, tag: str = "batches") -> Any:
         """The body of Lean's `epoch`, with each batch built only when it is read."""
-        if self.shuffle and self.batch_size and (refusal := shuffle_refusal(self.dataset.size)):
+        shuffle = self.shuffle and self.batch_size > 0  # an epoch that must fail needs none
+        if shuffle and (refusal := shuffle_refusal(self.dataset.size)):
             return Err(tag_error(tag, refusal))
-        seed, dataset = self.dataset.shuffle(self.seed) if self.shuffle else (self.seed, self.dataset)
+        seed, dataset = self.dataset.shuffle(self.seed) if shuffle else (self.seed, self.dataset)
         batches = Batches.of(dataset.data, self.batch_size, collate, tag, drop_last=self.drop_last)
         loader = attrs.evolve(self, seed=seed, dataset=dataset)
         return batches.map(lambda kept: (loader, kept))

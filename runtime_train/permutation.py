@@ -83,7 +83,7 @@ def radix_sort(keys: Keys) -> Indices:
     low = np.uint32(2**bits - 1)
     slots = np.full(2**bits, MODULUS, np.uint32)
     slots[keys & low] = keys & ~low | np.arange(len(keys), dtype=np.uint32)
-    slots = slots.compress(slots < MODULUS)
+    slots = slots[slots < MODULUS]
     slots = slots.take((slots >> bits).astype(np.uint16).argsort(kind="stable"))
     order: Indices = (slots & low).astype(np.intp)
     return order

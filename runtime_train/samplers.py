@@ -44,7 +44,12 @@ def balanced(labels: Iterable[Any], count: int | None = None) -> Sampler:
     values = _flat("labels", labels).tolist()
     if missing := [at for at, label in enumerate(values) if label is None or label != label][:1]:
         raise ValueError(f"labels has a missing value at sample {missing[0]}; give it a class, or drop it")
-    sizes = Counter(values)
+    try:
+        sizes = Counter(values)
+    except TypeError as error:
+        raise TypeError(
+            f"labels must be one class for each sample, such as an int or a str ({error})"
+        ) from None
     weights = 1 / np.fromiter(map(sizes.__getitem__, values), np.float64, len(values))
     return _Weighted("labels", weights, len(values) if count is None else natural("count", count, 1), True)
 

@@ -56,7 +56,9 @@ def builder(node: Any, keys: Sequence[Hashable]) -> Assemble:
     if cls is dict:
         return lambda values: dict(zip(keys, values, strict=False))
     if isinstance(node, tuple):
-        return lambda values: tuple.__new__(cls, values) if hasattr(cls, "_fields") else _call(cls, values)
+        return lambda values: (
+            tuple.__new__(cls, values) if hasattr(cls, "_fields") else _call(cls, list(values))
+        )
     if _fields(cls) is not None:
         return lambda values: _record(cls, keys, values)
     factory = (node.default_factory,) if isinstance(node, defaultdict) else ()
@@ -84,7 +86,7 @@ def _call(cls: type, *arguments: Any) -> Any:
             node = attempt()
         except (TypeError, ValueError):
             continue
-        if len(node) == len(contents) and (isinstance(node, tuple) or node.keys() == contents.keys()):
+        if equal(list(node) if isinstance(node, tuple) else node, contents):
             return node
     problem = f"a {cls.__name__}, whose constructor does not take its contents"
     raise Refusal([(None, problem)], "use a dict, a tuple or a dataclass")
