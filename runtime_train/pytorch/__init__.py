@@ -1,0 +1,14 @@
+"""The mutable shell that PyTorch's trainers expect around a `Run`."""
+
+from importlib.util import find_spec
+
+if find_spec("torch") is None:
+    raise ModuleNotFoundError(
+        "runtime_train.pytorch needs PyTorch; install the extra runtime_train[torch]", name="torch"
+    )
+
+from .config import build_dataloader
+from .loader import TorchLoader
+from .seeding import seeded
+
+__all__ = ["TorchLoader", "build_dataloader", "seeded"]

@@ -1,0 +1,130 @@
+"""`TorchLoader`: a position in an endless run, moved as trainers expect."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from typing import Any, SupportsIndex
+
+import attrs
+from torch import distributed
+
+from ..arguments import flag, natural
+from ..checkpoint import Checkpoint, steps_done, write
+from ..collate import stack
+from ..dataset import Dataset
+from ..loader import DataLoader
+from ..plan import Plan
+from ..run import Transform
+from ..schedule import Schedule
+from ..shard import Idle, Shard
+from ..step import Step
+from .building import built
+from .cursor import Cursor
+from .sampling import AnySampler, as_sampler
+
+
+class TorchLoader:
+    """Iterates one epoch of a `Run` at a time, with numeric arrays as tensors.
+
+    With no `shard`, it shards by the process group. `last_step` is the `Step` last handed out.
+
+    >>> loader = TorchLoader(DataLoader(Dataset.of_list(range(5)), 2, shuffle=True))
+    >>> list(loader), loader.last_step.number
+    ([tensor([0, 4]), tensor([2, 1]), tensor([3])], 2)
+    """
+
+    batch_sampler = None  # Lightning reads it
+
+    def __init__(
+        self,
+        loader: DataLoader[Any],
+        collate: Callable[[list[Any]], Any] = stack,
+        *,
+        sampler: AnySampler | None = None,
+        transform: Transform[Any, Any] | None = None,
+        shard: Shard | None = None,
+        idle: Idle = "refuse",
+        num_workers: SupportsIndex = 0,
+        pin_memory: bool = False,
+    ) -> None:
+        self._num_workers = natural("num_workers", num_workers)
+        self.pin_memory = flag("pin_memory", pin_memory)
+        self.last_step: Step[Any] | None = None
+        self._by_group = shard is None
+        schedule = Schedule(loader, as_sampler(sampler))
+        self._given = Plan(schedule, collate, transform, Shard(0, 1) if shard is None else shard, idle)
+        self._cursor = Cursor()
+
+    @property
+    def dataset(self) -> Dataset[Any]:
+        """The loader's dataset."""
+        return self._given.schedule.loader.dataset
+
+    @property
+    def batch_size(self) -> int:
+        """The total across ranks."""
+        return self._schedule().loader.batch_size
+
+    @property
+    def num_workers(self) -> int:
+        """How many workers this rank starts."""
+        return self._num_workers
+
+    @property
+    def sampler(self) -> "_EpochSetter":
+        """For trainers that call `loader.sampler.set_epoch`."""
+        return _EpochSetter(self.set_epoch)
+
+    def __len__(self) -> int:
+        return self._plan().steps
+
+    def __iter__(self) -> Iterator[Any]:
+        # A generator, so nothing is read or moved before the first `next`.
+        cursor, plan, (number, first) = self._cursor, self._plan(), self._cursor.start
+        indices, following = range(first, plan.steps), (number + 1, 0)
+        if not indices:  # this rank skips what is left
+            cursor.begin(number)
+            cursor.advance(following)
+            return
+        epoch = plan.epoch(number).streamed()
+        with closing(built(epoch, indices, self.num_workers, self.pin_memory)) as batches:
+            for index, batch in enumerate(batches, first):
+                # Move before yielding: a trainer saves during the step, and may never ask again.
+                if index == first:
+                    cursor.begin(number)
+                cursor.advance(following if index == indices[-1] else (number, index + 1))
+                self.last_step = Step(epoch, index)
+                yield batch
+
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        """Choose the next iteration's epoch, unless a loaded state is waiting to be used."""
+        self._cursor.set_epoch(natural("epoch", epoch))
+
+    def state_dict(self) -> Checkpoint:
+        """The checkpoint after the batches handed out, in the format of `Step.checkpoint`."""
+        schedule, (epoch, index) = self._schedule(), self._cursor.saved
+        return write(schedule, epoch * schedule.steps + index)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next iteration go on from `state`. Raises `ResultError` if it does not fit."""
+        schedule = self._schedule()
+        self._cursor.load(divmod(steps_done(schedule, state, "load_state_dict").unwrap(), schedule.steps))
+        self.last_step = None
+
+    def __repr__(self) -> str:
+        return f"TorchLoader({self.dataset}, batch_size={self.batch_size}, num_workers={self.num_workers})"
+
+    def _shard(self) -> Shard:
+        if self._by_group and distributed.is_available() and distributed.is_initialized():
+            return Shard(distributed.get_rank(), distributed.get_world_size())
+        return self._given.shard
+
+    def _schedule(self) -> Schedule:
+        return self._given.schedule
+
+    def _plan(self) -> Plan:
+        return attrs.evolve(self._given, schedule=self._schedule(), shard=self._shard())
+
+
+@attrs.frozen
+class _EpochSetter:
+    set_epoch: Callable[[SupportsIndex], None]

@@ -1,0 +1,213 @@
+"""`TorchLoader` in one process."""
+
+import copy
+import json
+import pickle
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+import pytest
+import torch
+from torch.utils import data
+
+from proofs_as_tests import model
+from runtime_train import DataLoader, Dataset, ResultError, Run, Shard, stack
+from runtime_train.pytorch import TorchLoader, seeded
+
+from ..support import python
+from .jobs import Crops, global_draws, global_states, index_loader, lists
+
+BATCHES = model.epochs(index_loader(), 12)
+
+
+def epoch(number):
+    return BATCHES[3 * number : 3 * number + 3]
+
+
+@pytest.fixture
+def loader():
+    return TorchLoader(index_loader())
+
+
+def resumed(state):
+    loader = TorchLoader(index_loader())
+    loader.load_state_dict(json.loads(json.dumps(state)))
+    return loader
+
+
+def test_each_iteration_is_the_next_epoch(loader):
+    assert (len(loader), loader.batch_size, len(loader.dataset), loader.last_step) == (3, 4, 10, None)
+    assert [lists(loader), lists(loader)] == [epoch(0), epoch(1)]
+    assert loader.last_step == Run(index_loader(), stack, epochs=2)[-1]
+    assert not isinstance(loader, Sequence | Mapping)  # Ignite would not save it
+
+
+def test_an_abandoned_epoch_counts_and_an_unused_iterator_does_not(loader):
+    iter(loader)
+    assert next(iter(loader)).tolist() == epoch(0)[0]
+    assert lists(loader) == epoch(1)
+
+
+def test_set_epoch_is_read_at_the_first_next(loader):
+    batches = iter(loader)
+    loader.sampler.set_epoch(4)
+    assert lists(resumed(loader.state_dict())) == lists(batches) == epoch(4)
+    assert lists(loader) == epoch(5)
+    loader.set_epoch(1)
+    assert lists(loader) == epoch(1)
+
+
+def test_a_finished_iterator_does_not_undo_set_epoch(loader):
+    batches = iter(loader)
+    for _ in range(3):
+        next(batches)
+    loader.set_epoch(7)
+    assert (list(batches), lists(loader)) == ([], epoch(7))
+
+
+def test_the_state_resumes_at_every_step_and_is_a_runs_checkpoint(loader):
+    states = [loader.state_dict()] + [loader.state_dict() for _ in range(2) for _ in loader]
+    assert states[1:] == [step.checkpoint() for step in Run(index_loader(), stack, epochs=2)]
+    for done, state in enumerate(states):
+        again = resumed(state)
+        assert (again.state_dict(), len(again)) == (state, 3)
+        assert lists(again) + lists(again) == BATCHES[done : done // 3 * 3 + 6]
+
+
+@pytest.mark.parametrize("lead", [-1, 0, 1, 2])
+def test_a_loaded_state_outranks_a_count_that_is_off_and_no_epoch_is_skipped_or_repeated(lead):
+    loader, seen = resumed(Run(index_loader(), stack, epochs=2)[3].checkpoint()), []
+    for number in range(1, 4):
+        loader.set_epoch(number + lead)
+        seen += lists(loader)
+    assert seen == BATCHES[4:12]
+    loader.set_epoch(9)
+    assert lists(loader) == epoch(9)
+
+
+def test_a_state_that_does_not_fit_changes_nothing(loader):
+    with pytest.raises(ResultError, match="load_state_dict: the checkpoint has seed 6"):
+        loader.load_state_dict(TorchLoader(index_loader(seed=6)).state_dict())
+    assert lists(loader) == epoch(0)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda loader: pickle.loads(pickle.dumps(loader))])
+def test_a_copy_goes_on_from_the_same_place(loader, clone):
+    list(loader)
+    assert lists(clone(loader)) == lists(loader) == epoch(1)
+
+
+def test_a_rank_that_skips_an_epochs_end_moves_on_with_the_rest():
+    idle = TorchLoader(index_loader(9), shard=Shard(1, 2), idle="skip")
+    idle.load_state_dict(Run(index_loader(9), stack)[1].checkpoint())
+    assert (len(idle), lists(idle)) == (2, [])
+    assert lists(idle) == [batch[2:] for batch in model.epochs(index_loader(9), 2)[3:5]]
+    assert idle.state_dict()["steps_done"] == 6
+
+
+def test_numeric_arrays_become_tensors_that_are_safe_to_edit():
+    frozen = np.broadcast_to(np.float32(1), (2,))
+    arrays = [frozen, np.arange(2)[::-1], np.ones(2, ">f4")]
+    dataset = Dataset.of_list([None])
+    ((tensors, text),) = TorchLoader(DataLoader(dataset, 1), lambda _: (arrays, {"s": np.array(["a"])}))
+    assert [tensor.add_(1).tolist() for tensor in tensors] == [[2, 2], [2, 1], [2, 2]]
+    assert (frozen.tolist(), type(text["s"])) == ([1, 1], np.ndarray)
+
+
+def test_pinning_keeps_the_batches(loader):
+    assert lists(TorchLoader(index_loader(), pin_memory=True)) == lists(loader)
+
+
+@pytest.mark.parametrize("cached_normal", [False, True])
+def test_the_callers_generators_are_left_as_they_were(cached_normal):
+    np.random.seed(1)
+    np.random.randn(2 - cached_normal)
+    before = global_states()
+    loader = DataLoader(Dataset.of_source(Crops()), 4)
+    list(TorchLoader(loader, transform=seeded(global_draws), sampler=data.RandomSampler(range(10))))
+    with pytest.raises(ZeroDivisionError):
+        list(TorchLoader(loader, lambda _: 1 / 0))
+    assert global_states() == before
+
+
+def test_a_collate_that_draws_replays():
+    def draws():
+        return list(TorchLoader(index_loader(), global_draws))
+
+    assert draws() == draws()
+    assert len({number for batch in draws() for number in batch}) == 12
+
+
+def test_seeded_transforms_replay_on_any_number_of_ranks():
+    def part(shard):
+        return list(TorchLoader(index_loader(), list, transform=seeded(global_draws), shard=shard))
+
+    assert [a + b for a, b in zip(part(Shard(0, 2)), part(Shard(1, 2)), strict=True)] == part(None)
+    assert len({sample for batch in part(None) for sample in batch}) == 10
+
+
+class ByEpoch(data.Sampler):
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        return iter(np.random.default_rng(self.epoch).permutation(10))
+
+
+@attrs.define(slots=False)
+class Wrapping(data.Sampler):
+    inner: data.Sampler
+
+    def __iter__(self):
+        return iter(self.inner)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda _: data.WeightedRandomSampler(torch.arange(10), 10),
+        lambda generator: data.WeightedRandomSampler(torch.arange(10), 10, generator=generator),
+        lambda generator: data.SubsetRandomSampler(torch.arange(10), generator=generator),
+        lambda generator: Wrapping(data.RandomSampler(range(10), generator=generator)),
+        lambda _: ByEpoch(),
+    ],
+)
+def test_a_pytorch_sampler_is_one_draw_on_every_rank_and_after_a_restart(make):
+    def launch(rank_seed, shard=None):
+        torch.manual_seed(rank_seed)
+        sampler = make(torch.Generator().manual_seed(rank_seed))
+        return TorchLoader(index_loader(shuffle=False), sampler=sampler, shard=shard)
+
+    whole, ranks = launch(0), [launch(1 + rank, Shard(rank, 2)) for rank in range(2)]
+    first = lists(whole)
+    for rank in ranks:
+        rank.load_state_dict(whole.state_dict())
+    assert [a + b for a, b in zip(*map(lists, ranks), strict=True)] == lists(whole) != first
+
+
+@pytest.mark.parametrize("hold", [list, np.array, torch.tensor, iter])
+def test_an_index_list_is_a_sampler(hold):
+    loader = TorchLoader(index_loader(shuffle=False), sampler=hold([4, 1, 7, 5, 3]))
+    assert lists(loader) == lists(loader) == [[4, 1, 7, 5], [3]]
+
+
+@pytest.mark.parametrize(
+    ("sampler", "message"),
+    [
+        (data.DistributedSampler(range(10), 2, 0), "sharded twice"),
+        (Wrapping(data.DistributedSampler(range(10), 2, 0)), "sharded twice"),
+        (data.BatchSampler(data.SequentialSampler(range(10)), 2, False), "flat sequence"),
+        (3, "sampler must be"),
+    ],
+)
+def test_samplers_that_cannot_work_are_refused(sampler, message):
+    with pytest.raises(TypeError, match=message):
+        TorchLoader(index_loader(shuffle=False), sampler=sampler)
+
+
+def test_without_pytorch_the_import_names_the_extra():
+    done = python("-c", "import sys; sys.modules['torch'] = None; import runtime_train.pytorch", check=False)
+    assert "install the extra runtime_train[torch]" in done.stderr
