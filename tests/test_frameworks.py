@@ -1,0 +1,130 @@
+"""PyTorch and JAX arrays obey the storage laws, and stay in their framework and on their device."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from proofs_as_tests import model
+from proofs_as_tests.storage_laws import check_indistinguishable, check_writes_stay_in_the_batch, programs
+from proofs_as_tests.strategies import seeds, tables
+from runtime_train import DataLoader, Dataset, Run, pad, stack
+from runtime_train.pytorch import TorchLoader
+
+from .support import script
+
+numeric_tables = tables(st.sampled_from(["?", "u1", "i4", "f2", "f4"]), text=False)
+
+
+def committed(array):
+    """A JAX array that is gathered on its device, as one on a GPU is."""
+    return jax.device_put(array, jax.devices()[0])
+
+
+def check_laws(to_framework, table, program, seed):
+    size, tree = table
+    reverse = model.tree_map(lambda column: to_framework(column[::-1].copy()), tree)
+    tree = model.tree_map(to_framework, tree)
+    dataset = Dataset.of_arrays(tree)
+    check_writes_stay_in_the_batch(dataset, shuffle=seed % 2 == 0)
+    check_indistinguishable(dataset, Dataset.of_arrays(reverse), model.rows(tree, size), program, seed)
+
+
+@given(numeric_tables, programs, seeds)
+def test_tensors_obey_the_storage_laws(table, program, seed):
+    check_laws(torch.tensor, table, program, seed)
+
+
+@settings(max_examples=15)  # each new shape compiles
+@given(st.sampled_from([jnp.asarray, committed]), numeric_tables, programs, seeds)
+def test_jax_arrays_obey_the_storage_laws(to_jax, table, program, seed):
+    check_laws(to_jax, table, program, seed)
+
+
+def test_frameworks_mix_in_one_structure():
+    x = np.arange(10)
+    tree = (
+        torch.tensor(x),
+        x,
+        jnp.asarray(x),
+        torch.tensor(x).bfloat16(),
+        committed(x),
+        x * 2,
+        torch.tensor(x * 3),
+    )
+    batch = DataLoader(Dataset.of_arrays(tree), 3, shuffle=True).batches(stack).unwrap()[1][0]
+    assert [(type(a), a.dtype) for a in batch] == [(type(a), a.dtype) for a in tree]
+    assert [a.tolist() for a in batch] == [[0, 4, 9]] * 5 + [[0, 8, 18], [0, 12, 27]]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_tensor_is_copied_and_detached(dtype):
+    x = torch.zeros(3, dtype=dtype, requires_grad=True)
+    dataset = Dataset.of_arrays(x)
+    x.data += 1
+    dataset[0].add_(1)
+    assert (dataset[0].item(), dataset[0].requires_grad) == (0, False)
+
+
+def test_jax_random_keys_are_data_too():
+    keys = jax.random.split(jax.random.key(0), 4)
+    assert (DataLoader(Dataset.of_arrays(keys), 2).batches(stack).unwrap()[1][1] == keys[2:]).all()
+
+
+def test_a_torch_loader_copies_jax_arrays_into_tensors():
+    x = jnp.ones(2)
+    (tensor,) = TorchLoader(DataLoader(Dataset([None]), 1), lambda _: x)
+    assert (tensor.add_(1).tolist(), x.tolist()) == ([2, 2], [1, 1])
+
+
+class Transfers(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.count += function is torch.ops.aten._to_copy.default
+        return function(*args, **(kwargs or {}))
+
+
+def test_the_order_goes_to_a_device_once_an_epoch():
+    columns = torch.ones(100, 2, device="meta"), torch.ones(100, device="meta")
+    loader = DataLoader(Dataset.of_arrays(columns), 8, shuffle=True)
+    with Transfers() as transfers:
+        batches = [*loader.batches(stack).unwrap()[1], *(step.batch for step in Run(loader, stack, epochs=2))]
+    assert transfers.count == 3
+    assert {column.device.type for batch in batches for column in batch} == {"meta"}
+
+
+def test_jax_batches_stay_on_their_device():
+    code = """
+        import jax, numpy as np
+        from runtime_train import *
+        x = jax.device_put(np.arange(12).reshape(6, 2), jax.devices()[1])
+        loader = DataLoader(Dataset.of_arrays(x), 4, shuffle=True)
+        arrays = [loader.dataset[0], *Run(loader, stack).stacked().unwrap()]
+        arrays += [loader.batches(collate).unwrap()[1][0] for collate in (stack, pad(0))]
+        print({array.device.id for array in arrays})
+    """
+    assert script(code, XLA_FLAGS="--xla_force_host_platform_device_count=2") == "{1}\n"
+
+
+@pytest.mark.parametrize("to_jax", [jnp.asarray, committed])
+def test_jax_compiles_nothing_after_the_first_epoch_and_little_in_it(to_jax, caplog):
+    def compilations(steps):
+        caplog.clear()
+        with jax.log_compiles():
+            assert all(len(step.batch) for step in steps)
+        return caplog.text.count("Finished XLA compilation")
+
+    run = Run(DataLoader(Dataset.of_arrays(to_jax(np.ones((103, 7)))), 5, shuffle=True), stack, epochs=3)
+    assert compilations(run[:21]) == 2  # a full batch and the short one
+    assert compilations(run[21:]) == 0
+    assert compilations(Run(DataLoader(Dataset([to_jax(np.ones(n)) for n in range(1, 30)]), 3), pad(0))) == 0
+
+
+def test_the_core_imports_no_framework():
+    code = "import sys, runtime_train; print({'torch', 'jax', 'pandas'} & sys.modules.keys())"
+    assert script(code) == "set()\n"

@@ -1,0 +1,179 @@
+"""`Dataset.of_arrays` over NumPy, lists, pandas and memory maps."""
+
+import array
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.sparse
+import torch
+
+from proofs_as_tests.model import exact
+from runtime_train import DataLoader, Dataset, pad, stack
+
+
+def whole(tree, collate=stack):
+    dataset = tree if isinstance(tree, Dataset) else Dataset.of_arrays(tree)
+    return DataLoader(dataset, dataset.size).epoch_collate(collate).unwrap()[1][0]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([1, 2], np.array([1, 2])),
+        ([1, 0.5], np.array([1, 0.5])),
+        ([(1, 2), (3, 4)], np.array([[1, 2], [3, 4]])),
+        (range(2), np.array([0, 1])),
+        (array.array("f", [1]), np.float32([1])),
+        ([np.float32([1]), np.float32([2])], np.float32([[1], [2]])),
+        (["a\0", "", None], ["a\0", "", None]),
+        ([["a"], ["b", "c"]], [["a"], ["b", "c"]]),
+        (np.array([1, 2], object), np.array([1, 2])),
+        (np.array([(1, 2.0)], "i4,f4"), np.array([(1, 2.0)], "i4,f4")),
+        (np.array(["a", "bc"], np.dtypes.StringDType()), ["a", "bc"]),
+        (pa.array([1, 2]), np.array([1, 2])),
+        (pd.Series([10, 20, 30], index=[2, 0, 1]), np.array([10, 20, 30])),
+        (pd.Series([2**62 + 1], dtype="Int64"), np.array([2**62 + 1])),
+        (pd.Series([np.nan], dtype="float32"), np.float32([np.nan])),
+        (pd.Series(["b", "a"], dtype="category"), ["b", "a"]),
+        (pd.Series(["b", "a"]), ["b", "a"]),
+        (pd.Series([[1, 2], [3, 4]]), np.array([[1, 2], [3, 4]])),
+        (pd.Index([4, 5]), np.array([4, 5])),
+        (pd.array([4, 5]), np.array([4, 5])),
+        (
+            pd.DataFrame({"a": [1, 2], "b": [0.5, 1], "c": [True, False]}, [9, 8]),
+            np.array([[1, 0.5, 1], [2, 1, 0]]),
+        ),
+        (pd.DataFrame(np.float32([[1, 2]]), columns=["a", "a"]), np.float32([[1, 2]])),
+        (dict(pd.DataFrame({"n": [1], "s": ["a"]})), {"n": np.array([1]), "s": ["a"]}),
+    ],
+)
+def test_data_as_people_hold_it(given, expected):
+    assert exact(whole(given)) == exact(expected)
+
+
+def cycle(container):
+    container[0] = container[1] = container
+    return container
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"a": [2**53 + 1, 0.5]}, r"\['a'\], sample 0 has 9007199254740993, which float64 cannot hold"),
+        ([1, 2**63], "sample 1 has 9223372036854775808, which int64 cannot"),
+        ([1, "a"], r"sample 0 has 1 \(int\) but sample 1 has 'a' \(str\)"),
+        ([0.5, None], "sample 1 has None.*missing values"),
+        (np.array([1, "a"], object), "sample 1 has 'a'"),
+        ([[1, 2], [3]], r"sample 0 has length 2 but sample 1 has length 1.*of_list with pad"),
+        ([np.zeros((3, 2)), np.zeros(3)], "in a tuple, not a list"),
+        ((np.ma.masked_array([1, 2], [0, 1]),), r"field \[0\].*masked array.*filled"),
+        ({"x": np.zeros(3), "y": ([1, 2],)}, r"3 rows in field \['x'\] but 2 rows in field \['y'\]\[0\]"),
+        ({}, "no arrays"),
+        ((1, 2, 3), r"field \[0\].*not an array of rows"),
+        ("text", "not an array of rows"),
+        ({1, 2}, "not an array of rows"),
+        (np.array(1), "not an array of rows"),
+        (scipy.sparse.eye(2), "dense"),
+        (torch.eye(2).to_sparse(), "dense"),
+        (pa.array([1, None]), "1 nulls.*missing values"),
+        (pd.Series([1, None], dtype="Int64"), "sample 1 has a missing value"),
+        (pd.array([1, None]), "sample 1 has a missing value"),
+        (pd.Categorical([1, None]), "sample 1 has a missing value"),
+        (pd.DataFrame({"a": ["x", None]}), r"\['a'\], sample 1 has"),
+        (pd.DataFrame({"a": [1], "b": ["x"]}), r"'b'.*dict\(frame\)"),
+        (
+            pd.DataFrame({"id": [0, 2**53 + 1], "b": 0.5}),
+            r"\['id'\], sample 1 has 9007199254740993.*dict\(frame\)",
+        ),
+        (cycle({}), "cycle"),
+        (cycle([0, 0]), "cycle"),
+    ],
+)
+def test_what_cannot_be_held_exactly_is_refused(given, message):
+    with pytest.raises(ValueError, match=message):
+        Dataset.of_arrays(given)
+
+
+def test_pandas_is_never_read_by_label_or_by_column_name():
+    frame = pd.DataFrame({"a": [1, 2]}, index=[1, 0])
+    for make, given in [
+        (Dataset.of_source, frame),
+        (Dataset.of_source, frame["a"]),
+        (Dataset.of_list, frame),
+    ]:
+        with pytest.raises(TypeError, match="of_arrays"):
+            make(given)
+
+
+def test_a_frames_column_of_sequences_pads_and_is_protected():
+    frame = pd.DataFrame({"ids": [np.array([1, 2]), np.array([3])], "y": [0, 1]})
+    dataset = Dataset.of_arrays(dict(frame))
+    frame["ids"][0][0] = dataset[0]["ids"][0] = 99
+    assert whole(dataset, pad({"ids": 0}))["ids"].tolist() == [[1, 2], [3, 0]]
+    assert DataLoader(dataset, 2).epoch_collate(stack) == stack(dataset.to_list())
+
+
+def test_dividing_a_batch_in_place_leaves_the_next_epoch_alone():
+    loader = DataLoader(Dataset.of_arrays(np.full((4, 2), 255.0)), 2)
+    for x in loader.batches(stack).unwrap()[1]:
+        x /= 255
+    assert (whole(loader.dataset) == 255).all()
+
+
+def test_without_copy_the_callers_array_is_shared_and_stays_writable():
+    x = np.zeros(2)
+    dataset = Dataset.of_arrays(x, copy=False)
+    x[0] = 1
+    assert dataset[0] == 1
+
+
+@pytest.fixture
+def path(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(400_000.0).reshape(-1, 4))
+    return tmp_path / "x.npy"
+
+
+@pytest.mark.parametrize("view", [lambda x: x, np.asarray, lambda x: x[1000:][::-3, 1:], lambda x: x[:, 2]])
+def test_a_read_only_map_is_not_copied_and_pickles_as_its_path(path, view):
+    tracemalloc.start()
+    dataset = Dataset.of_arrays(view(np.load(path, mmap_mode="r")))
+    saved = pickle.dumps(pickle.loads(pickle.dumps(dataset)))
+    batch = whole(pickle.loads(saved).take([5, 0]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200_000
+    assert len(saved) < 1000
+    assert type(batch) is np.ndarray
+    assert exact(batch) == exact(view(np.load(path))[[5, 0]])
+
+
+@pytest.mark.parametrize(("mode", "copy", "seen"), [("r+", True, 0), ("r+", False, 9), ("c", False, 9)])
+def test_a_writable_map_is_copied_unless_lent(path, mode, copy, seen):
+    x = np.load(path, mmap_mode=mode)
+    dataset = Dataset.of_arrays(x, copy=copy)
+    x[0, 0] = 9
+    assert pickle.loads(pickle.dumps(dataset))[0][0] == seen
+
+
+def test_appended_maps_stay_on_disk(path):
+    first, second = (Dataset.of_arrays(np.load(path, mmap_mode="r")) for _ in range(2))
+    both = first.append(second)
+    assert len(pickle.dumps(both)) < 1000
+    assert both.data.stacker()
+    assert whole(both.take([100_001, 0]))[:, 0].tolist() == [4, 0]
+
+
+def test_a_map_whose_file_has_shrunk_does_not_unpickle(path):
+    saved = pickle.dumps(Dataset.of_arrays(np.load(path, mmap_mode="r")))
+    np.save(path, np.zeros(3))
+    with pytest.raises(ValueError, match=r"x\.npy is shorter"):
+        pickle.loads(saved)
+
+
+def test_columns_stay_columns():
+    a, b = Dataset.of_arrays(np.arange(5)), Dataset.of_arrays(np.arange(3))
+    assert a.shuffle(1)[1].split_at(3)[0].append(b).take([0, 4]).data.stacker()

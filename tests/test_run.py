@@ -1,0 +1,177 @@
+"""`Run`: bad input, transforms, and how much work a step costs."""
+
+import hashlib
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Err,
+    ResultError,
+    Run,
+    Shard,
+    balanced,
+    by_length,
+    in_order,
+    pad,
+    schedule,
+    stack,
+    weighted,
+)
+
+from .support import notes
+
+DS = Dataset.of_list(range(5))
+LOADER = DataLoader(DS, 2)
+
+
+def sampled(sampler):
+    return Run(LOADER, list, sampler=sampler)
+
+
+@pytest.mark.parametrize(
+    ("make", "kind", "message"),
+    [
+        (lambda: Run(DS, list), TypeError, "must be a runtime_train.DataLoader"),
+        (lambda: Run(DataLoader(DS, 0), list), ValueError, "batchSize must be > 0"),
+        (lambda: Run(DataLoader(DS[:0], 1), list), ValueError, "empty dataset"),
+        (lambda: Run(DataLoader(DS, 6, drop_last=True), list), ValueError, "no batches.*drop_last"),
+        (lambda: Run(LOADER, None), TypeError, "collate must be a function"),
+        (lambda: Run(LOADER, list, epochs=-1), ValueError, "epochs"),
+        (lambda: Run(LOADER, list, epochs=10**30), ValueError, "lower epochs"),
+        (lambda: Run(LOADER, list, idle="drop"), ValueError, "idle must be"),
+        (lambda: Run(LOADER, list, shard=(0, 2)), TypeError, r"Shard\(rank, world_size\)"),
+        (lambda: Run(LOADER, list, transform=lambda x: x), TypeError, "add an rng parameter"),
+        (lambda: Shard(2, 2), ValueError, "ranks count from 0"),
+        (lambda: Shard(0, 0), ValueError, "world_size"),
+        (lambda: Run(DataLoader(DS, 2, True), list, sampler=in_order([0])), ValueError, "shuffle=False"),
+        (lambda: sampled([0, 1]), TypeError, r"in_order\(indices\)"),
+        (lambda: sampled(in_order([])), ValueError, "no batches"),
+        (lambda: sampled(in_order([0, 5])), ValueError, "index 5, out of range for 5"),
+        (lambda: sampled(lambda *_: [-1]), ValueError, "index -1"),
+        (lambda: sampled(lambda *_: [0.5]), TypeError, "not of float"),
+        (lambda: sampled(lambda *_: None), TypeError, "not NoneType"),
+        (lambda: sampled(weighted([1, 2])), ValueError, "2 weights for 5 samples"),
+        (lambda: sampled(balanced([1, 2])), ValueError, "2 labels for 5 samples"),
+        (lambda: sampled(by_length([1, 2])), ValueError, "2 lengths for 5 samples"),
+        (lambda: weighted([1, -1]), ValueError, "-1 at sample 1"),
+        (lambda: weighted([1, np.nan]), ValueError, "nan at sample 1"),
+        (lambda: weighted([np.inf]), ValueError, "inf at sample 0"),
+        (lambda: weighted([0, 0]), ValueError, "all zero"),
+        (lambda: weighted([]), ValueError, "one value for each sample"),
+        (lambda: weighted([[1, 2]]), ValueError, "one value for each sample"),
+        (lambda: weighted(["1"]), TypeError, "real numbers"),
+        (lambda: weighted([1], count=0), ValueError, "count"),
+        (lambda: weighted([1, 0], replacement=False), ValueError, "set count to 1 or less"),
+        (lambda: balanced([1.0, np.nan]), ValueError, "missing value at sample 1"),
+        (lambda: balanced(np.eye(3)), ValueError, "one value for each sample"),
+        (lambda: balanced([["a"], ["a", "b"]]), TypeError, "one class for each sample"),
+        (lambda: by_length([[1, 2], [3]]), ValueError, "in lengths"),
+    ],
+)
+def test_bad_input_is_refused_with_its_repair(make, kind, message):
+    with pytest.raises(kind, match=message):
+        make()
+
+
+def test_a_sampler_whose_count_changes_is_refused():
+    counts = itertools.count(2)
+    run = Run(LOADER, list, epochs=2, sampler=lambda *_: range(next(counts)))
+    with pytest.raises(ValueError, match="3 indices in epoch 1 but 2 in epoch 0"):
+        list(run)
+
+
+@pytest.mark.parametrize("sampler", [weighted, balanced, by_length])
+@pytest.mark.parametrize(
+    "hold", [np.array, torch.tensor, tuple, iter, lambda xs: pd.Series(xs, index=[4, 3, 2, 1, 0])]
+)
+def test_samplers_take_values_by_position_however_they_are_held(sampler, hold):
+    values = [1, 1, 7, 2, 1]
+    assert sampler(hold(values)) == sampler(values) != sampler(values[::-1])
+
+
+def test_weighted_works_past_2_to_the_24():
+    size = 2**24 + 10
+    weights = np.ones(size)
+    weights[-1] = size - 1
+    loader = DataLoader(Dataset.of_source(range(size)), 10_000)
+    drawn = np.array(Run(loader, list, sampler=weighted(weights, 10_000))[0].batch)
+    assert (drawn == size - 1).mean() == pytest.approx(0.5, abs=0.02)
+    assert drawn[drawn < size - 1].mean() == pytest.approx(size / 2, rel=0.03)
+
+
+def test_five_samples_on_two_ranks_are_scored_once_each():
+    parts = [[s.batch for s in Run(LOADER, list, shard=Shard(rank, 2), idle="skip")] for rank in range(2)]
+    assert parts == [[[0], [2], [4]], [[1], [3]]]
+
+
+def test_a_transform_that_edits_in_place_leaves_the_dataset_alone():
+    def edit(sample, rng):
+        sample["x"] += 1
+        sample["t"][0].add_(1)
+        sample["ids"].append(0)
+        del sample["extra"]
+        return sample
+
+    def sample():
+        return {"x": np.zeros(2), "t": (torch.zeros(1),), "ids": [1], "extra": None}
+
+    run = Run(DataLoader(Dataset([sample()]), 1), stack, epochs=2, transform=edit)
+    assert [step.batch["x"].tolist() for step in run] == [[[1, 1]]] * 2
+    assert run.loader.dataset == Dataset([sample()])
+
+
+def test_a_transforms_generator_can_spawn():
+    run = Run(
+        LOADER, list, transform=lambda _, rng: [child.random() for child in rng.spawn(2) + rng.spawn(1)]
+    )
+    assert len({*run[0].batch[0], *run[0].batch[1]}) == 6
+    assert run[0].batch == run[0].batch
+
+
+def test_a_failure_names_the_step_and_the_sample():
+    run = Run(DataLoader(DS, 2, shuffle=True), list, transform=lambda sample, rng: 1 / (sample - 1))
+    with pytest.raises(ZeroDivisionError) as raised:
+        [step.batch for step in run]
+    assert notes(raised).endswith("on sample 1\nwhile building step 1, of samples 2, 1")
+
+
+def test_a_collates_error_is_raised_by_batch_and_returned_by_stacked():
+    run = Run(LOADER, lambda _: Err("mine"))
+    with pytest.raises(ResultError, match="mine"):
+        _ = run[0].batch
+    assert run.stacked() == Err("mine")
+
+
+def test_stacked_needs_steps_of_one_shape():
+    loader = DataLoader(Dataset([[1], [2], [3, 4]]), 2)
+    assert "pad(length=...)" in Run(loader, pad(0)).stacked().message
+    assert "no steps" in Run(loader, pad(0), epochs=0).stacked().message
+    assert Run(loader, pad(0, length=2)).stacked().unwrap()[0].shape == (2, 2, 2)
+
+
+def calls_of(monkeypatch, module, name):
+    calls, real = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: calls.append(arguments) or real(*arguments))
+    return calls
+
+
+def test_reaching_a_step_shuffles_once_an_epoch_and_nearby_steps_do_not_replay(monkeypatch):
+    shuffles = calls_of(monkeypatch, schedule, "shuffled_order")
+    run = Run(DataLoader(DS, 2, shuffle=True), list, epochs=10**15)
+    assert (len(run), len(run[5:]), len(shuffles)) == (3 * 10**15, 3 * 10**15 - 5, 0)
+    assert (run[300].epoch, len(shuffles)) == (100, 101)
+    assert [run[n].epoch for n in (301, 299, 302, 298, 300)] == [100, 99, 100, 99, 100]
+    assert len(shuffles) == 102
+
+
+def test_the_digest_is_taken_once_an_epoch(monkeypatch):
+    digests = calls_of(monkeypatch, hashlib, "sha256")
+    run = Run(LOADER, list, epochs=2)
+    assert len({run[n].checkpoint()["crc32"] for n in range(6)}) == 6
+    assert len(digests) == 2

@@ -1,0 +1,105 @@
+"""For `mypy --strict`, which also fails on an ignore that is not needed. Nothing here is run."""
+
+from typing import Any, assert_type
+
+import numpy as np
+import torch
+from torch.utils import data
+
+from runtime_train import (
+    Batches,
+    DataLoader,
+    Dataset,
+    Err,
+    Ok,
+    Result,
+    Run,
+    Shard,
+    Step,
+    balanced,
+    pad,
+    pad_rows,
+    shuffle_pairs,
+    stack,
+)
+from runtime_train.pytorch import TorchLoader, build_dataloader, seeded
+
+
+def total(xs: list[int]) -> float:
+    return sum(xs)
+
+
+def checked(xs: list[int]) -> Result[str]:
+    return Ok(str(xs)) if xs else Err("empty")
+
+
+def joined(xs: list[str]) -> bytes:
+    return "".join(xs).encode()
+
+
+def spell(sample: int, rng: np.random.Generator) -> str:
+    return str(sample)
+
+
+def samples_flow_through(ds: Dataset[int], source: data.TensorDataset) -> None:
+    assert_type(Dataset.of_list([1]), Dataset[int])
+    assert_type(Dataset("ab"), Dataset[str])
+    assert_type(Dataset.of_source(["a"]), Dataset[str])
+    assert_type(Dataset.of_arrays(np.ones(3)), Dataset[Any])
+    assert_type(ds.map(str), Dataset[str])
+    assert_type((ds.get(0), ds[0], ds[1:], list(ds)), tuple[int | None, int, Dataset[int], list[int]])
+    assert_type(
+        ds.take(np.arange(2)).append(ds).split_at(1)[0].shuffle(np.int64(1)), tuple[int, Dataset[int]]
+    )
+    assert_type(ds.batches(2), Ok[list[list[int]]] | Err)
+    assert_type(ds.batches_array(2).unwrap(), list[tuple[int, ...]])
+    assert_type(shuffle_pairs(0, "ab"), tuple[int, tuple[tuple[int, str], ...]])
+    assert_type(DataLoader(ds, 2), DataLoader[int])
+    assert_type(Dataset.of_source(source)[0], Any)
+
+
+def batches_flow_through(loader: DataLoader[int]) -> None:
+    assert_type(loader.epoch().unwrap(), tuple[DataLoader[int], list[list[int]]])
+    assert_type(loader.epoch_array().unwrap()[1], list[tuple[int, ...]])
+    assert_type(loader.epoch_collate(total).unwrap()[1], list[float])
+    assert_type(loader.epoch_collate(checked).unwrap()[1], list[str])
+    assert_type(loader.batches().unwrap()[1], Batches[list[int]])
+    assert_type(loader.batches(checked).unwrap()[1][1:][0], str)
+    assert_type(loader.batches(stack).unwrap()[1], Batches[Any])
+    assert_type(loader.batches(pad({"a": {"b": 0}, "c": 0.5})).unwrap()[1], Batches[Any])
+    assert_type(pad_rows({"a": ["b"]}, 2).unwrap()[0], dict[str, list[str]])
+    assert_type(Run(loader, total), Run[float])
+    assert_type(Run(loader, checked, sampler=balanced([1]))[1:].resume(None).unwrap()[0], Step[str])
+    assert_type(Run(loader, joined, transform=spell, shard=Shard(0, 2))[0].batch, bytes)
+    assert_type(Run(loader, joined, transform=seeded(hex)), Run[bytes])
+    assert_type(TorchLoader(loader, sampler=data.RandomSampler([1])), TorchLoader)
+    assert_type(build_dataloader(data.TensorDataset(torch.ones(1)), {"bs": 2}, [0]), TorchLoader)
+
+
+def results_narrow(result: Result[int]) -> None:
+    assert_type(result.map(str), Ok[str] | Err)
+    assert_type(result.and_then(lambda n: checked([n])).unwrap(), str)
+    match result:
+        case Ok(value):
+            assert_type(value, int)
+        case _:
+            assert_type(result, Err)
+
+
+def wrong_use_is_rejected(ds: Dataset[int], loader: DataLoader[int], step: Step[int]) -> None:
+    ds.map(joined)  # type: ignore[arg-type]
+    ds.append(Dataset(["a"]))  # type: ignore[list-item]
+    ds.batches(2.0)  # type: ignore[arg-type]
+    ds.batches(2, "tag")  # type: ignore[call-arg]
+    _ = ds.get(0) + 1  # type: ignore[operator]
+    _ = ds.batches(2).value  # type: ignore[union-attr]
+    _, _ = loader.epoch()  # type: ignore[misc]
+    iter(loader)  # type: ignore[call-overload]
+    loader.seed = 1  # type: ignore[misc]
+    step.number = 1  # type: ignore[misc]
+    loader.epoch_collate(joined)  # type: ignore[arg-type]
+    DataLoader([1], 2)  # type: ignore[arg-type]
+    DataLoader(ds, 2, shuffle="false")  # type: ignore[arg-type]
+    Run(loader, joined)  # type: ignore[arg-type]
+    Run(loader, total, transform=spell)  # type: ignore[arg-type]
+    Run(loader, total, idle="drop")  # type: ignore[call-overload]
