@@ -61,7 +61,7 @@ def _damage(saved: Mapping[str, Any]) -> str | None:
         return f"has format {brief(version)}, and this version reads format {FORMAT}; upgrade runtime_train"
     for name in _FIELDS:
         if name not in saved:
-            return f"is damaged: it has no field {name!r}; restore an intact one"
+            return f"has no field {name!r} among {brief(list(saved))}; pass all that checkpoint() gave"
         if not _well_formed(name, saved[name]):
             return f"is damaged: its field {name!r} is {brief(saved[name])}; restore an intact one"
     return None
@@ -72,7 +72,8 @@ def _well_formed(name: str, value: object) -> bool:
         return type(value) is bool
     if type(value) is str:
         return name in ("order", "seed", "batch_size")
-    return type(value) is int and name != "order" and (name == "format") <= value < 2**63
+    least = 1 if name == "format" else 0
+    return type(value) is int and name != "order" and least <= value < 2**63
 
 
 def _mismatch(schedule: Schedule, saved: Mapping[str, Any]) -> str | None:

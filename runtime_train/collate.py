@@ -19,8 +19,8 @@ def stack(samples: Sequence[Any]) -> Result[Any]:
 
     >>> stack([{"x": [1, 2], "name": "a"}, {"x": [3, 4], "name": "b"}])
     Ok({'name': ['a', 'b'], 'x': int64[2, 2]})
-    >>> stack([[1, 2, 3], [4, 5]]).message[:58]
-    'stack: sample 0 has length 3 but sample 1 has length 2; fo'
+    >>> stack([[1, 2, 3], [4, 5]]).message[:54]
+    'stack: sample 0 has length 3 but sample 1 has length 2'
     """
     return collated("stack", stack_field, samples)
 

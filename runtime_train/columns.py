@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from toolz import concat, groupby
 
-from .frameworks import NUMPY, NumPy, Reader, framework_of
+from .frameworks import NUMPY, Reader, operations
 from .intake import as_column
 from .memmaps import by_path, map_behind
 from .orders import Order
-from .refusal import Refusal, field_name
+from .refusal import Path, Refusal, field_name
 from .stores import Chain, Store
-from .trees import ATOMS, copied, flatten, structure
+from .trees import copied, flatten, is_opaque_type, structure
 
 _READ_AHEAD_BYTES = 2**20
 
@@ -25,20 +25,23 @@ class Columns(Store):
 
     def __init__(self, tree: Any) -> None:
         leaves, self.assemble = flatten(tree)
-        self.arrays = list(leaves.values())
-        self.frameworks: list[NumPy] = [framework_of(array) or NUMPY for array in self.arrays]
+        self.paths, self.arrays = list(leaves), list(leaves.values())
+        self.frameworks = [operations(array) for array in self.arrays]
         self.size = len(self.arrays[0])
         pairs = list(zip(self.frameworks, self.arrays, strict=True))
-        self.groups = list(
-            groupby(lambda at: self.frameworks[at].place(self.arrays[at]), range(len(pairs))).values()
-        )
+        places = [framework.place(array) for framework, array in pairs]
+        self.groups = list(groupby(places.__getitem__, range(len(places))).values())
         # Columns of one layout can be joined, or compared, array by array.
-        self.layout = structure(tree), [(f.label(a), a.dtype, a.shape[1:]) for f, a in pairs]
-        # `stack` gives a list for a field of text.
-        self.texts = [a.ndim == 1 and f is NUMPY and a.dtype.kind in "OUST" for f, a in pairs]
-        # Other objects may hold arrays, to be copied and stacked one by one.
-        self.objects = [
-            f is NUMPY and a.dtype == object and not ATOMS.issuperset(map(type, a.flat)) for f, a in pairs
+        self.layout = structure(tree), {p: (operations(a).label(a), a.shape[1:]) for p, a in leaves.items()}
+        # `stack` gives a list for a field of text or other objects.
+        self.listed = [a.ndim == 1 and f is NUMPY and a.dtype.kind in "OUST" for f, a in pairs]
+        # Objects that hold arrays or containers must be copied and stacked one by one.
+        self.nested = [
+            f is NUMPY
+            and a.dtype.kind in "OV"
+            and a.dtype.hasobject
+            and not all(map(is_opaque_type, set(map(type, a.flat))))
+            for f, a in pairs
         ]
         row_bytes = sum(array.nbytes for array in self.arrays) // max(self.size, 1)
         self.read_ahead = min(_READ_AHEAD_BYTES // max(row_bytes, 1) + 2, 4096)
@@ -53,6 +56,8 @@ class Columns(Store):
             try:
                 arrays.append(as_column(leaf, copy))
             except Refusal as refusal:
+                if type(tree) is list:
+                    refusal.add_note("a list holds rows; for several fields, pass (X, y), not [X, y]")
                 raise refusal.inside(*path) from None
             lengths.setdefault(len(arrays[-1]), f"{len(arrays[-1])} rows in field {field_name(path)}")
         if len(lengths) != 1:
@@ -74,26 +79,28 @@ class Columns(Store):
         regroup = itemgetter(*np.argsort(list(concat(self.groups))).tolist())
         return lambda cut: regroup([rows for read in readers for rows in read(cut)])
 
-    def gather(self, order: Order) -> Sequence[Any]:
-        """The rows of each column at these indices, for reading only."""
+    def gather(self, order: Order) -> dict[Path, Any]:
+        """The rows of each column at these indices, by its path, for reading only."""
         whole = isinstance(order, range) and order == range(self.size)
-        return self.arrays if whole else self.reader(order)(slice(None))
+        return dict(zip(self.paths, self.arrays if whole else self.reader(order)(slice(None)), strict=True))
 
     def batch(self, fields: Sequence[Any]) -> Any:
         """Gathered columns as `stack` would give them."""
-        return self.assemble([list(f) if text else f for f, text in zip(fields, self.texts, strict=True)])
+        return self.assemble(
+            [list(f) if listed else f for f, listed in zip(fields, self.listed, strict=True)]
+        )
 
     def read(self, order: Order) -> list[Any]:
         fields = [
-            [copied(row) for row in framework.rows(array, order)] if objects else framework.rows(array, order)
-            for framework, array, objects in zip(self.frameworks, self.arrays, self.objects, strict=True)
+            [copied(row) for row in framework.rows(array, order)] if nested else framework.rows(array, order)
+            for framework, array, nested in zip(self.frameworks, self.arrays, self.nested, strict=True)
         ]
         return list(map(self.assemble, zip(*fields, strict=True)))
 
     def stacker(self, order: Order) -> Reader | None:
-        if any(self.objects):
+        if any(self.nested):
             return None
-        read, finish = self.reader(order), self.batch if any(self.texts) else self.assemble
+        read, finish = self.reader(order), self.batch if any(self.listed) else self.assemble
         return lambda cut: finish(read(cut))
 
     def merged(self, order: Order, other: Store, other_order: Order) -> Store | None:
@@ -101,8 +108,10 @@ class Columns(Store):
             return None
         if any(map_behind(array) is not None for array in (*self.arrays, *other.arrays)):
             return None  # it may be larger than memory
-        pairs = zip(self.frameworks, self.gather(order), other.gather(other_order), strict=True)
-        return Columns(self.assemble([framework.concatenate(pair) for framework, *pair in pairs]))
+        ours, theirs = self.gather(order), other.gather(other_order)
+        return Columns(
+            self.assemble([operations(a).concatenate([a, theirs[path]]) for path, a in ours.items()])
+        )
 
 
 class ColumnChain(Chain):
@@ -116,19 +125,26 @@ class ColumnChain(Chain):
             isinstance(part, Columns)
             and part.layout == first.layout
             and set(part.frameworks) == {NUMPY}
-            and not any(part.objects)
+            and not any(part.nested)
             for part in parts
         )
 
     def stacker(self, order: Order) -> Reader:
-        first: Any = self.parts[0]
+        parts: Any = self.parts
+        first, samples = parts[0], [part.gather(range(0)) for part in parts]
+        dtypes = [
+            np.result_type(*(sample[path] for sample in samples)) for path in first.paths
+        ]  # text widths differ
 
         def read(cut: slice) -> Any:
             picked = order[cut]
-            batch = [np.empty((len(picked), *a.shape[1:]), a.dtype) for a in first.arrays]
+            batch = [
+                np.empty((len(picked), *a.shape[1:]), d) for a, d in zip(first.arrays, dtypes, strict=True)
+            ]
             for part, positions, indices in self.groups(picked):
-                for field, rows in zip(batch, part.gather(indices), strict=True):
-                    field[positions] = rows
+                rows = part.gather(indices)
+                for path, field in zip(first.paths, batch, strict=True):
+                    field[positions] = rows[path]
             return first.batch(batch)
 
         return read

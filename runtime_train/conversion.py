@@ -10,10 +10,11 @@ import numpy as np
 from toolz import concat
 
 from .display import brief
-from .frameworks import NUMPY, NumPy, framework_of, framework_of_type, per_type
+from .frameworks import NUMPY, Framework, framework_of, framework_of_type, operations, per_type
 from .refusal import Ragged, Refusal, deeper, require_alike
+from .trees import is_shape_type
 
-_PAD = "for sequences of unequal length, batch the samples of Dataset.of_list with pad(...)"
+_PAD = "for unequal lengths, name the field in a pad(...) collate, on samples from of_list or of_source"
 _ONE_TYPE = "give the field one type in every sample, and fill in or drop missing values"
 _TUPLE = "and hold unlike things in a tuple, not a list"
 _WIDEST_FIRST = complex, float, int
@@ -36,7 +37,7 @@ _NUMBER, _ROW, _MASKED, _OBJECT = Kind
 
 
 @per_type
-def kind_of(cls: type) -> Kind | NumPy:
+def kind_of(cls: type) -> Kind | Framework:
     """The kind of a type's values: for arrays, their framework."""
     if issubclass(cls, np.ma.MaskedArray):
         return _MASKED
@@ -44,7 +45,7 @@ def kind_of(cls: type) -> Kind | NumPy:
         return framework
     if issubclass(cls, int | float | complex):
         return _NUMBER
-    return _ROW if issubclass(cls, list | range) or cls is tuple else _OBJECT
+    return _ROW if issubclass(cls, list | range) or cls is tuple or is_shape_type(cls) else _OBJECT
 
 
 def convert(values: Sequence[Any], types: set[type] | None = None, *, in_row: bool = False) -> Any:
@@ -63,7 +64,7 @@ def convert(values: Sequence[Any], types: set[type] | None = None, *, in_row: bo
                 return np.fromiter(values, _DTYPES[cls], len(values))
             except OverflowError:
                 return _exactly(values, _DTYPES[cls])
-        if isinstance(kind := kind_of(cls), NumPy):
+        if isinstance(kind := kind_of(cls), Framework):
             return _join(kind, values, new_axis=True)
     elif in_row and all(map(_is_scalar, types)) and any(map(framework_of_type, types)):
         return convert([x.item() if isinstance(x, np.generic) else x for x in values])
@@ -76,7 +77,7 @@ def convert(values: Sequence[Any], types: set[type] | None = None, *, in_row: bo
     if kinds == {_ROW}:
         return _rows(values)
     arrays = _as_arrays(values)
-    return arrays and _join(kind_of(type(arrays[0])), arrays, new_axis=True)
+    return None if arrays is None else _join(operations(arrays[0]), arrays, new_axis=True)
 
 
 def concatenate(sequences: Sequence[Any]) -> Any:
@@ -84,15 +85,15 @@ def concatenate(sequences: Sequence[Any]) -> Any:
     kind, *others = {kind_of(cls) for cls in set(map(type, sequences))}
     if not others and kind is _ROW:
         return _items(sequences)
-    arrays = sequences if not others and isinstance(kind, NumPy) else _as_arrays(sequences)
-    return arrays and _join(kind_of(type(arrays[0])), arrays, new_axis=False)
+    arrays = sequences if not others and isinstance(kind, Framework) else _as_arrays(sequences)
+    return None if arrays is None else _join(operations(arrays[0]), arrays, new_axis=False)
 
 
 def holds(like: Any, number: Any) -> bool:
     """Whether the dtype of the array `like` has exactly this Python number."""
     try:
         with np.errstate(all="ignore"):
-            held = (framework_of(like) or NUMPY).scalar(number, like)
+            held = operations(like).scalar(number, like)
     except (OverflowError, ValueError, TypeError, RuntimeError):
         return False
     return bool(held == number or (held != held and number != number))
@@ -130,8 +131,9 @@ def _rows(rows: Sequence[Any]) -> Any:
 
 def _items(rows: Sequence[Any]) -> Any:
     """The items of all the rows, converted as one run."""
-    # Going depth first to one leaf meets a cycle before flattening can multiply it.
-    any(_first_leaf(row, at) for at, row in enumerate(rows))
+    for at, row in enumerate(rows):
+        if _first_leaf(row, at):  # going depth first meets a cycle before flattening multiplies it
+            break
     try:
         return convert(list(concat(rows)), in_row=True)
     except Refusal as refusal:
@@ -139,7 +141,7 @@ def _items(rows: Sequence[Any]) -> Any:
         raise refusal.renumbered(lambda at: bisect_right(ends, at)) from None
 
 
-def _first_leaf(value: Any, sample: int, depth: int = 0) -> Kind | NumPy | None:
+def _first_leaf(value: Any, sample: int, depth: int = 0) -> Kind | Framework | None:
     """The kind of the first value inside the lists; `None` if they are all empty."""
     if (kind := kind_of(type(value))) is not _ROW:
         return kind
@@ -168,14 +170,18 @@ def _as_arrays(values: Sequence[Any]) -> list[Any] | None:
 def _as_array(value: Any, sample: int, like: Any) -> Any:
     try:
         array = convert([value])[0, ...]
-        if framework_of(like) is NUMPY and _first_leaf(value, sample) in (_NUMBER, None):
+        if (
+            framework_of(like) is NUMPY
+            and like.dtype.kind not in "Mm"
+            and _first_leaf(value, sample) in (_NUMBER, None)
+        ):
             return _exactly(array.ravel().tolist(), like.dtype).reshape(array.shape)
         return array
     except Refusal as refusal:
         raise refusal.renumbered(lambda _: sample) from None
 
 
-def _join(framework: Any, arrays: Sequence[Any], *, new_axis: bool) -> Any:
+def _join(framework: Framework, arrays: Sequence[Any], *, new_axis: bool) -> Any:
     """Arrays of one framework, joined once they agree in dtype, device and shape."""
     if len({array.dtype for array in arrays}) > 1:
         require_alike(arrays, _label, "cast the field to one dtype in every sample")
@@ -193,7 +199,7 @@ def _join(framework: Any, arrays: Sequence[Any], *, new_axis: bool) -> Any:
 
 
 def _label(array: Any) -> str:
-    return (framework_of(array) or NUMPY).label(array)
+    return operations(array).label(array)
 
 
 def _describe(value: Any) -> str:

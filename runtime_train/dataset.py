@@ -138,5 +138,7 @@ def require_dataset(name: str, value: Dataset[T]) -> Dataset[T]:
         raise TypeError(
             f"{name} must be a Dataset, not a {type(value).__name__}; wrap arrays in Dataset.of_arrays, "
             "a list in Dataset.of_list, a PyTorch or Hugging Face dataset in Dataset.of_source"
+            + "; and unpack the pair that shuffle or split_at gives"
+            * isinstance(value, tuple)
         )
     return value

@@ -13,7 +13,7 @@ class _Brief(reprlib.Repr):
         self.maxstring = self.maxother = _WIDTH
 
     def repr1(self, x: Any, level: int) -> str:
-        if getattr(x, "ndim", 0) and hasattr(x, "dtype") and not isinstance(x, type):
+        if hasattr(type(x), "dtype") and getattr(x, "ndim", None):
             return f"{x.dtype}{list(x.shape)}"
         if isinstance(x, int) and x.bit_length() > 1000:  # `repr` raises on very long integers
             return f"<{x.bit_length()}-bit int>"

@@ -6,6 +6,7 @@ its framework already.
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import deepcopy
 from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,8 +22,8 @@ Reader: TypeAlias = Callable[[slice], Any]
 _CACHE_LINE = 64
 
 
-class NumPy:
-    """The operations on NumPy arrays. The other frameworks override what differs."""
+class Framework:
+    """The operations, as NumPy does them. The other frameworks override what differs."""
 
     def label(self, array: Any) -> str:
         """What arrays must share to be joined, apart from shape."""
@@ -32,7 +33,7 @@ class NumPy:
 
     def copy(self, array: Any) -> Any:
         """An array that no write to `array` can reach."""
-        return array.copy()
+        return deepcopy(array) if array.dtype.hasobject else array.copy()
 
     def hold(self, array: Any, copy: bool) -> Any:
         """`array` as a column. A copy starts on a cache line, so that a row spans the fewest."""
@@ -40,7 +41,7 @@ class NumPy:
         if not copy:
             return array
         if array.dtype.hasobject or not array.nbytes:
-            return array.copy()
+            return self.copy(array)
         memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
         held = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
         held[...] = array
@@ -95,7 +96,7 @@ class NumPy:
         return rows
 
 
-class Torch(NumPy):
+class Torch(Framework):
     """The operations on PyTorch tensors."""
 
     def label(self, array: Any) -> str:
@@ -143,7 +144,7 @@ class Torch(NumPy):
         return lambda cut: [column.index_select(0, indices[cut]) for column in columns]
 
 
-class Jax(NumPy):
+class Jax(Framework):
     """The operations on JAX arrays. Each new shape costs a compilation, so shapes are kept few."""
 
     def label(self, array: Any) -> str:
@@ -159,6 +160,8 @@ class Jax(NumPy):
         return sys.modules["jax"].numpy.stack(arrays)
 
     def concatenate(self, arrays: Sequence[Any]) -> Any:
+        if not isinstance(arrays[0].dtype, np.dtype):  # random keys cannot pass through NumPy
+            return sys.modules["jax"].numpy.concatenate(arrays)
         return self.beside(np.concatenate([np.asarray(array) for array in arrays]), arrays[0])
 
     def beside(self, host: NDArray[Any], like: Any) -> Any:
@@ -189,12 +192,17 @@ class Jax(NumPy):
         return [row(column, index) for index in as_ints(order)]
 
 
-NUMPY, TORCH, JAX = NumPy(), Torch(), Jax()
+NUMPY, TORCH, JAX = Framework(), Torch(), Jax()
 
 
-def framework_of(value: object) -> NumPy | None:
+def framework_of(value: object) -> Framework | None:
     """The framework of an array or a NumPy scalar, or `None` for anything else."""
     return framework_of_type(type(value))
+
+
+def operations(array: object) -> Framework:
+    """`framework_of` a value that is known to be an array."""
+    return framework_of_type(type(array)) or NUMPY
 
 
 def per_type(f: Callable[[type], T]) -> Callable[[type], T]:
@@ -203,7 +211,7 @@ def per_type(f: Callable[[type], T]) -> Callable[[type], T]:
 
 
 @per_type
-def framework_of_type(cls: type) -> NumPy | None:
+def framework_of_type(cls: type) -> Framework | None:
     """`framework_of`, from the type alone. NumPy's strings count as strings."""
     if issubclass(cls, np.ndarray | np.generic):
         return None if issubclass(cls, str | bytes) else NUMPY

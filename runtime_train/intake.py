@@ -1,16 +1,17 @@
 """What `Dataset.of_arrays` makes of each thing it is given: an array that the dataset can keep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .conversion import Kind, convert, holds, kind_of
 from .display import brief
+from .equality import equal
 from .frameworks import NUMPY, TORCH, framework_of
 from .memmaps import map_behind
 from .refusal import Ragged, Refusal
-from .trees import copied
+from .trees import copied, is_opaque_type
 
 _MISSING = "fill in or drop the missing values first"
 
@@ -24,12 +25,10 @@ def as_column(given: Any, copy: bool) -> Any:
     elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
         given = np.asarray(given) if hasattr(given, "typecode") else _converted(list(given))
     elif not framework_of(given) and hasattr(given, "__array__"):
-        if isinstance(nulls := getattr(given, "null_count", 0), int) and nulls:  # Arrow's become NaN
-            raise Refusal([(None, f"{nulls} nulls")], _MISSING)
-        given = np.asarray(given)
+        given = _exported(given)
     framework = framework_of(given)
     if framework is None or not given.ndim:
-        repair = "give an array or a list with a row for each sample, and make sparse data dense"
+        repair = "give a dense array or a list with a row for each sample, or use Dataset.of_source"
         raise Refusal([(None, f"{brief(given)}, which is not an array of rows")], repair)
     if framework is TORCH and (given.is_nested or str(given.layout) != "torch.strided"):
         raise Refusal([(None, "a sparse or nested tensor")], "make it dense, or use Dataset.of_source")
@@ -59,7 +58,28 @@ def _series(series: Any) -> Any:
     """By position. pandas would turn a nullable column with gaps into floats, so that is refused."""
     if not isinstance(series.dtype, np.dtype) and (missing := np.asarray(series.isna())).any():
         raise Refusal([(int(missing.argmax()), "a missing value")], _MISSING)
-    return series.to_numpy()
+    array = series.to_numpy()
+    return array if isinstance(series.dtype, np.dtype) else _faithful(array, series.tolist)
+
+
+def _exported(given: Any) -> Any:
+    """Another library's array. Arrow and Polars turn gaps into NaN, and round a table to one dtype."""
+    if hasattr(given, "columns"):
+        raise Refusal([(None, f"a {type(given).__name__} of columns")], "pass a dict of its columns")
+    nulls = getattr(given, "null_count", 0)
+    if nulls := nulls() if callable(nulls) else nulls:
+        raise Refusal([(None, f"{nulls} nulls")], _MISSING)
+    array = np.asarray(given)
+    return _faithful(array, given.to_pylist) if hasattr(given, "to_pylist") else array
+
+
+def _faithful(array: Any, values: Callable[[], list[Any]]) -> Any:
+    """`array`, unless exporting it changed something inside its nested values."""
+    if array.dtype == object and not all(map(is_opaque_type, set(map(type, array.flat)))):
+        for at, (exported, value) in enumerate(zip(array, values(), strict=True)):
+            if not equal(exported, value):
+                raise Refusal([(at, f"{brief(value)}, which NumPy would change")], _MISSING)
+    return array
 
 
 def _frame(frame: Any) -> Any:

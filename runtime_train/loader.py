@@ -98,7 +98,7 @@ class DataLoader(Generic[T_co]):
 
     @property
     def num_batches(self) -> int:
-        """How many batches an epoch has; 0 if the epoch fails."""
+        """How many batches an epoch has; 0 for a batch size of 0."""
         return batch_count(self.dataset.size, self.batch_size, self.drop_last)
 
     if not TYPE_CHECKING:  # hidden, so that a type checker rejects these habits too

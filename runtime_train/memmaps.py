@@ -9,10 +9,10 @@ import numpy as np
 
 def map_behind(array: object) -> "np.memmap[Any, Any] | None":
     """The memory map that `array` is, or is a view of."""
-    while isinstance(array, np.ndarray):
+    while hasattr(array, "__array_interface__"):  # a sliding window's base is not an ndarray
         if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
             return array
-        array = array.base
+        array = getattr(array, "base", None)
     return None
 
 

@@ -11,10 +11,11 @@ from .arguments import natural
 from .collate import collated, split, stack_field
 from .conversion import concatenate, holds
 from .display import brief
-from .frameworks import NUMPY, TORCH, framework_of, framework_of_type
+from .equality import ByValue
+from .frameworks import TORCH, framework_of, framework_of_type, operations
 from .refusal import Refusal, deeper, field_name
 from .result import Err, Ok, Result, tag_error
-from .trees import builder, equal, flatten, is_node_type
+from .trees import builder, flatten, is_node_type
 
 B = TypeVar("B")
 
@@ -58,7 +59,7 @@ def _own_fill(fill: Any, depth: int = 0) -> Any:
 
 
 @attrs.frozen(eq=False)
-class Pad:
+class Pad(ByValue):
     """The collate that `pad` makes: a record, so that it pickles and compares."""
 
     fill: Any
@@ -68,9 +69,6 @@ class Pad:
 
     def __call__(self, samples: Sequence[Any]) -> Result[Any]:
         return collated("pad", partial(self._field, self.fill, self.masks), samples)
-
-    def __eq__(self, other: object) -> bool:
-        return equal(self, other) if isinstance(other, Pad) else NotImplemented
 
     def _field(self, fill: Any, masks: Mapping[Hashable, Hashable], values: Sequence[Any]) -> Any:
         if not isinstance(fill, dict):
@@ -93,9 +91,9 @@ class Pad:
                     fields[key] = self._field(fills[key], {}, column) if key in fills else stack_field(column)
             except Refusal as refusal:
                 raise refusal.inside(key) from None
-        for name in added.keys() & fields.keys():
+        if taken := [name for name in added if name in fields]:
             repair = "give the mask another name, or pad that field by adding it to fill"
-            raise Refusal([(0, f"a field {brief(name)} already")], repair)
+            raise Refusal([(0, f"a field {brief(taken[0])} already")], repair)
         fields |= added
         return builder(first, tuple(fields))(list(fields.values()))
 
@@ -111,7 +109,7 @@ class Pad:
             problem = f"dtype {items.dtype}, which cannot hold the fill {brief(fill)} exactly"
             raise Refusal([(0, problem)], "choose a fill of that dtype, or cast the field to a wider one")
         mask = np.arange(width) < lengths[:, None]
-        return (framework_of(items) or NUMPY).spread(items, mask, fill), mask
+        return operations(items).spread(items, mask, fill), mask
 
 
 def _key(key: Hashable, node: Any, fields: Mapping[Hashable, Any]) -> Hashable:
@@ -136,9 +134,16 @@ def _lengths(sequences: Sequence[Any]) -> Any:
         lengths = [x.shape[0] for x in sequences] if tensors else map(len, sequences)
         return np.fromiter(lengths, np.intp, len(sequences))
     except (TypeError, IndexError):
-        at = next(i for i, x in enumerate(sequences) if not getattr(x, "ndim", hasattr(x, "__len__")))
+        at = next(at for at, value in enumerate(sequences) if not _has_length(value))
         problem = f"{brief(sequences[at])}, which is not a sequence"
         raise Refusal([(at, problem)], "pad only lists and arrays") from None
+
+
+def _has_length(value: Any) -> bool:
+    try:
+        return len(value) >= 0
+    except TypeError:
+        return False
 
 
 def _items(sequences: Sequence[Any], lengths: Any, fill: Any) -> Any:
@@ -154,13 +159,13 @@ def _items(sequences: Sequence[Any], lengths: Any, fill: Any) -> Any:
     except Refusal as refusal:
         raise refusal.renumbered(kept.__getitem__) from None
     if items is None:
-        problem = f"{brief(sequences[0])}, which holds no numbers"
-        raise Refusal([(kept[0], problem)], "turn it into ids first, or leave it out of fill")
+        problem = f"a {type(sequences[0]).__name__} that is no list or array of numbers"
+        raise Refusal([(kept[0], problem)], "turn it into one, or leave it out of fill")
     return items
 
 
 def _beside(host: Any, like: Any) -> Any:
-    return (framework_of(like) or NUMPY).beside(host, like)
+    return operations(like).beside(host, like)
 
 
 def pad_rows(batch: B, size: int) -> Result[tuple[B, Any]]:
@@ -196,7 +201,9 @@ def _row_count(leaves: Mapping[Any, Any], size: int) -> int:
         listed = isinstance(leaf, list) and not any(map(framework_of, leaf))
         if not listed and not (framework_of(leaf) and leaf.ndim):
             problem = f"{brief(leaf)}, which is not a column of rows"
-            raise Refusal([(None, problem)], "collate with stack or pad").inside(*path)
+            raise Refusal(
+                [(None, problem)], "use stack or pad, or hold fields in a tuple, not a list"
+            ).inside(*path)
         counts.setdefault(len(leaf), f"{len(leaf)} rows{' in ' * bool(path)}{field_name(path)}")
     if len(counts) != 1 or not 0 < (count := min(counts)) <= size:
         problem = " and ".join(counts.values()) or "no rows"

@@ -20,6 +20,8 @@ from .shard import Idle, Shard
 from .stores import listed
 from .trees import copied
 
+_ADD_RNG = "add an rng parameter, or wrap it in runtime_train.pytorch.seeded"
+
 
 @attrs.frozen(unsafe_hash=False)
 class Plan:
@@ -72,6 +74,8 @@ class Plan:
                 changed.append(self.transform(copied(sample), rng=rng))
             except Exception as error:
                 error.add_note(f"while calling transform(sample, rng=rng) on sample {order.indices[at]}")
+                if isinstance(error, TypeError) and "'rng'" in str(error):
+                    error.add_note(_ADD_RNG)
                 raise
         return apply(self.collate, changed)
 
@@ -84,7 +88,7 @@ def _check_transform(transform: Callable[..., Any]) -> None:
         except TypeError:
             raise TypeError(
                 f"a transform is called as transform(sample, rng=rng), which {transform.__name__} does not "
-                "accept; add an rng parameter, or wrap it in runtime_train.pytorch.seeded"
+                f"accept; {_ADD_RNG}"
             ) from None
 
 

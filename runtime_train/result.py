@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, fi
 import attrs
 
 from .display import brief
-from .trees import equal
+from .equality import equal
 
 T = TypeVar("T")
 U = TypeVar("U")

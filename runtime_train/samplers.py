@@ -10,11 +10,11 @@ import numpy as np
 from . import draws
 from .arguments import flag, natural
 from .display import brief
+from .equality import ByValue
 from .intake import as_column
 from .loader import DataLoader
 from .orders import Indices, own_indices
-from .refusal import Refusal
-from .trees import equal
+from .refusal import Ragged, Refusal
 
 Sampler: TypeAlias = Callable[[DataLoader[Any], np.random.Generator], Iterable[SupportsIndex]]
 
@@ -63,17 +63,11 @@ def by_length(lengths: Iterable[Any]) -> Sampler:
     return _ByLength(ranks.astype(np.min_scalar_type(ranks.max())))  # narrow keys sort by radix
 
 
-class _BuiltIn:
-    """Built-in samplers are records, so that runs pickle and compare."""
-
-    __slots__ = ()
-
-    def __eq__(self, other: object) -> bool:
-        return equal(self, other) if type(other) is type(self) else NotImplemented
+# Built-in samplers are records, so that runs pickle and compare.
 
 
 @attrs.frozen(eq=False)
-class _InOrder(_BuiltIn):
+class _InOrder(ByValue):
     indices: Indices = attrs.field(repr=brief)
 
     def __call__(self, loader: DataLoader[Any], rng: np.random.Generator) -> Indices:
@@ -81,7 +75,7 @@ class _InOrder(_BuiltIn):
 
 
 @attrs.frozen(eq=False)
-class _Weighted(_BuiltIn):
+class _Weighted(ByValue):
     given: str = attrs.field(repr=False)
     weights: draws.Floats = attrs.field(repr=brief)
     count: int
@@ -94,7 +88,7 @@ class _Weighted(_BuiltIn):
 
 
 @attrs.frozen(eq=False)
-class _ByLength(_BuiltIn):
+class _ByLength(ByValue):
     ranks: Any = attrs.field(repr=brief)
 
     def __call__(self, loader: DataLoader[Any], rng: np.random.Generator) -> Indices:
@@ -111,6 +105,8 @@ def _flat(name: str, given: Any) -> Any:
     """A 1-D array, by position, from a list, an iterator or any kind of array."""
     try:
         column = as_column(list(given) if hasattr(given, "__next__") else given, copy=False)
+    except Ragged:
+        raise ValueError(f"{name} must have one value for each sample, not a sequence") from None
     except Refusal as refusal:
         raise ValueError(f"in {name}, {refusal}") from None
     if column.ndim != 1 or not len(column):

@@ -8,10 +8,10 @@ from toolz import concat, unique
 
 from .arguments import function, position
 from .columns import ColumnChain, Columns
+from .equality import equal
 from .frameworks import Reader
 from .orders import Order, as_indices, compose
 from .stores import Chain, Items, Source, Store
-from .trees import equal
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -35,6 +35,8 @@ class Samples(Sequence[T_co]):
             return xs
         if hasattr(type(xs), "iloc") and hasattr(xs, "columns"):
             raise TypeError("iterating a DataFrame gives column names, not rows; use Dataset.of_arrays")
+        if isinstance(xs, dict) and xs and all(getattr(column, "ndim", 0) for column in xs.values()):
+            raise TypeError("iterating a dict of arrays gives its keys, not rows; use Dataset.of_arrays")
         return Samples(Items(tuple(xs)))
 
     @property
@@ -45,7 +47,7 @@ class Samples(Sequence[T_co]):
     @property
     def in_memory(self) -> bool:
         """Whether reading runs none of a user's code."""
-        return self._store.read_ahead > 1
+        return not any(isinstance(part, Source) for part in self._store.parts)
 
     def __len__(self) -> int:
         return len(self._order)

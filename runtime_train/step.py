@@ -1,13 +1,13 @@
 """`Step`: one batch of a run, with its place, its seed and its checkpoint."""
 
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .checkpoint import Checkpoint
 from .display import brief
+from .equality import equal
 from .orders import as_ints
 from .plan import Epoch
 from .seeds import derive_seed
-from .trees import equal
 
 B_co = TypeVar("B_co", covariant=True)
 
@@ -76,6 +76,11 @@ class Step(Generic[B_co]):
     def checkpoint(self) -> Checkpoint:
         """A small dict of JSON values, from which `Run.resume` gives the steps after this one."""
         return self._epoch.checkpoint(self._epoch.first_step + self._index + 1)
+
+    if not TYPE_CHECKING:  # hidden, so that a type checker rejects this habit too
+
+        def __iter__(self):
+            raise TypeError("cannot unpack a Step; its batch is step.batch")
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Step):

@@ -73,9 +73,10 @@ class Source(Store):
 
     def __init__(self, source: Any) -> None:
         name = type(source).__name__
-        if not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
+        streams = any(cls.__name__ == "IterableDataset" for cls in type(source).__mro__)
+        if streams or not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
             raise TypeError(
-                f"a source needs __len__ and __getitem__, and a {name} lacks one; "
+                f"a source needs __len__ and __getitem__, which a {name} does not offer; "
                 "read an iterable into memory with Dataset.of_list"
             )
         if hasattr(type(source), "iloc"):

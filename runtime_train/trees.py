@@ -1,18 +1,20 @@
-"""Nested samples: take them apart, put them together, copy and compare them.
+"""Nested samples: take them apart, put them together and copy them.
 
 A node is a tuple, a named tuple, a mapping, a dataclass or an attrs record. All else is a leaf.
 """
 
 import dataclasses
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy as shallow_copy
+from functools import partial
 from operator import is_, itemgetter
 from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
-from .frameworks import framework_of, framework_of_type, per_type
+from .frameworks import framework_of_type, per_type
 from .refusal import Path, Refusal, deeper
 
 Assemble: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -20,9 +22,16 @@ Assemble: TypeAlias = Callable[[Sequence[Any]], Any]
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, np.str_, np.bytes_})
 
 
+def is_shape_type(cls: type) -> bool:
+    """Whether this is `torch.Size`: a tuple that can hold only ints, and so is a row of numbers."""
+    return (cls.__module__, cls.__name__) == ("torch", "Size")
+
+
 @per_type
 def is_node_type(cls: type) -> bool:
     """Whether values of this type are nodes."""
+    if is_shape_type(cls):
+        return False
     return issubclass(cls, tuple | Mapping) or _fields(cls) is not None
 
 
@@ -44,7 +53,11 @@ def children(node: Any) -> Mapping[Any, Any]:
     if (names := _fields(cls)) is None:
         return dict(node)
     # What `__post_init__` sets is data too. Cached properties and dunders are not.
-    extras = [n for n in getattr(node, "__dict__", ()) if n[:2] != "__" and not hasattr(cls, n)]
+    extras = [
+        n
+        for n in getattr(node, "__dict__", ())
+        if n[:2] != "__" and not hasattr(getattr(cls, n, None), "__get__")
+    ]
     return {name: getattr(node, name) for name in (*names, *extras) if hasattr(node, name)}
 
 
@@ -86,10 +99,18 @@ def _call(cls: type, *arguments: Any) -> Any:
             node = attempt()
         except (TypeError, ValueError):
             continue
-        if equal(list(node) if isinstance(node, tuple) else node, contents):
+        given = contents if isinstance(contents, dict) else dict(enumerate(contents))
+        held = children(node)
+        if held.keys() == given.keys() and all(_kept(held[key], given[key]) for key in given):
             return node
     problem = f"a {cls.__name__}, whose constructor does not take its contents"
     raise Refusal([(None, problem)], "use a dict, a tuple or a dataclass")
+
+
+def _kept(held: Any, given: Any) -> bool:
+    """Whether a constructor kept a child. Some rewrap the lists and mappings that they are given."""
+    rewrapped = isinstance(given, list | tuple | Mapping) and isinstance(held, list | tuple | Mapping)
+    return held is given or (rewrapped and len(held) == len(given))
 
 
 def flatten(tree: Any) -> tuple[dict[Path, Any], Assemble]:
@@ -120,78 +141,56 @@ def structure(tree: Any) -> Any:
     """The node types and keys of a tree that `flatten` accepts, to compare with `==`."""
     if not is_node_type(type(tree)):
         return None
-    return type(tree), [(key, structure(child)) for key, child in children(tree).items()]
+    return type(tree), {key: structure(child) for key, child in children(tree).items()}
 
 
-def map_arrays(f: Callable[[Any], Any], tree: Any, *, copy: bool = False, depth: int = 0) -> Any:
-    """`tree` with `f` applied to each array, in nodes and lists alike.
+def map_leaves(f: Callable[[Any], Any], tree: Any, *, copy: bool = False, depth: int = 0) -> Any:
+    """`tree` with `f` applied to each leaf that is not an atom, in nodes and lists alike.
 
     A container in which nothing changed is shared, unless `copy` is set.
     """
     cls = type(tree)
     if cls in ATOMS:
         return tree
-    if framework_of_type(cls):
-        return f(tree)
     build: Assemble
     if cls is list or cls is tuple:
         values, build = tree, cls
     elif is_node_type(cls):
         fields = children(tree)
         values, build = fields.values(), builder(tree, tuple(fields))
+    elif isinstance(tree, (list, deque)):
+        values, build = tree, partial(_refilled, tree)
     else:
-        return tree.copy() if copy and isinstance(tree, list | set | bytearray) else tree
+        return f(tree)
     if not ATOMS.issuperset(map(type, values)):
         depth = deeper(depth)
-        mapped = [map_arrays(f, value, copy=copy, depth=depth) for value in values]
+        mapped = [map_leaves(f, value, copy=copy, depth=depth) for value in values]
         if not all(map(is_, mapped, values)):
             return build(mapped)
     return build(list(values)) if copy else tree
 
 
+def _refilled(sequence: Any, values: Sequence[Any]) -> Any:
+    sequence = shallow_copy(sequence)
+    sequence.clear()
+    sequence.extend(values)
+    return sequence
+
+
 def copied(tree: Any) -> Any:
     """`tree` with new containers and arrays. Other objects are shared."""
-    return map_arrays(_copy_array, tree, copy=True)
+    return map_leaves(copy_leaf, tree, copy=True)
 
 
-def _copy_array(array: Any) -> Any:
-    return framework_of(array).copy(array)  # type: ignore[union-attr]
+def copy_leaf(leaf: Any) -> Any:
+    """A copy of an array, a set or a pandas object. Anything else is itself."""
+    if framework := framework_of_type(type(leaf)):
+        return framework.copy(leaf)
+    return leaf if is_opaque_type(type(leaf)) else leaf.copy()
 
 
-def equal(a: Any, b: Any, depth: int = 0) -> bool:
-    """Equality by value, with arrays inside. NaN equals NaN, and an array equals its list.
-
-    >>> equal({"x": np.array([1.0, np.nan])}, {"x": [1, float("nan")]})
-    True
-    """
-    if a is b:
-        return True
-    if type(a) in ATOMS and type(b) in ATOMS:
-        return bool(a == b or (a != a and b != b))
-    depth = deeper(depth)
-    if framework_of(a) or framework_of(b):
-        return _equal_arrays(a, b, depth)
-    if any(isinstance(a, kind) and isinstance(b, kind) for kind in (list, tuple)):
-        return len(a) == len(b) and all(equal(x, y, depth) for x, y in zip(a, b, strict=True))
-    mappings = isinstance(a, Mapping) and isinstance(b, Mapping)
-    if mappings or (type(a) is type(b) and is_node_type(type(a))):
-        xs, ys = children(a), children(b)
-        return xs.keys() == ys.keys() and all(equal(xs[key], ys[key], depth) for key in xs)
-    if type(a) is type(b) and hasattr(a, "equals"):  # pandas and Arrow compare item by item
-        return bool(a.equals(b))
-    same = a == b
-    return isinstance(same, bool | np.bool_) and bool(same)
-
-
-def _equal_arrays(a: Any, b: Any, depth: int) -> bool:
-    ours, theirs = framework_of(a), framework_of(b)
-    if ours and theirs:
-        if tuple(a.shape) != tuple(b.shape):
-            return False
-        times = all(getattr(x.dtype, "kind", "") in ("M", "m") for x in (a, b))
-        plain = not (getattr(a.dtype, "hasobject", False) or getattr(a.dtype, "names", None))
-        masked = isinstance(a, np.ma.MaskedArray) or isinstance(b, np.ma.MaskedArray)
-        if times or (plain and not masked and ours.label(a) == theirs.label(b)):
-            return bool(((a == b) | ((a != a) & (b != b))).all())
-    # Python compares ints with floats exactly; the frameworks round one to the other.
-    return equal(a.tolist() if ours else a, b.tolist() if theirs else b, depth)
+@per_type
+def is_opaque_type(cls: type) -> bool:
+    """Whether `copied` shares values of this type, as it can see nothing to copy in them."""
+    container = is_node_type(cls) or issubclass(cls, list | deque | set | bytearray)
+    return not (container or framework_of_type(cls) or hasattr(cls, "iloc"))

@@ -70,6 +70,7 @@ def test_the_defaults_are_leans():
         (lambda: len(LOADER), "num_batches"),
         (lambda: DataLoader([1, 2], 1), r"^dataset must be a Dataset, not a list.*of_list"),
         (lambda: DataLoader(np.zeros(3), 1), "of_arrays"),
+        (lambda: DataLoader(DS.shuffle(0), 1), "unpack the pair that shuffle or split_at gives$"),
         (lambda: DS.append([1]), "^other must be a Dataset"),
         (lambda: DS[[1, 2]], "use take"),
         (lambda: DS.map(None), "^f must be a function"),

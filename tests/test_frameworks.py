@@ -72,7 +72,8 @@ def test_a_tensor_is_copied_and_detached(dtype):
 
 def test_jax_random_keys_are_data_too():
     keys = jax.random.split(jax.random.key(0), 4)
-    assert (DataLoader(Dataset.of_arrays(keys), 2).batches(stack).unwrap()[1][1] == keys[2:]).all()
+    dataset = Dataset.of_arrays(keys[:3]).append(Dataset.of_arrays(keys[3:]))
+    assert (DataLoader(dataset, 2).batches(stack).unwrap()[1][1] == keys[2:]).all()
 
 
 def test_a_torch_loader_copies_jax_arrays_into_tensors():

@@ -3,6 +3,8 @@
 import array
 import pickle
 import tracemalloc
+from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 from proofs_as_tests.model import exact
 from runtime_train import DataLoader, Dataset, pad, stack
@@ -34,6 +37,8 @@ def whole(tree, collate=stack):
         (np.array([1, 2], object), np.array([1, 2])),
         (np.array([(1, 2.0)], "i4,f4"), np.array([(1, 2.0)], "i4,f4")),
         (np.array(["a", "bc"], np.dtypes.StringDType()), ["a", "bc"]),
+        (pa.array([[1], [2]], pa.list_(pa.int8())), np.int8([[1], [2]])),
+        ([Path("a")], [Path("a")]),
         (pa.array([1, 2]), np.array([1, 2])),
         (pd.Series([10, 20, 30], index=[2, 0, 1]), np.array([10, 20, 30])),
         (pd.Series([2**62 + 1], dtype="Int64"), np.array([2**62 + 1])),
@@ -68,7 +73,7 @@ def cycle(container):
         ([1, "a"], r"sample 0 has 1 \(int\) but sample 1 has 'a' \(str\)"),
         ([0.5, None], "sample 1 has None.*missing values"),
         (np.array([1, "a"], object), "sample 1 has 'a'"),
-        ([[1, 2], [3]], r"sample 0 has length 2 but sample 1 has length 1.*of_list with pad"),
+        ([[1, 2], [3]], r"sample 0 has length 2 but sample 1 has length 1.*pad.*of_list"),
         ([np.zeros((3, 2)), np.zeros(3)], "in a tuple, not a list"),
         ((np.ma.masked_array([1, 2], [0, 1]),), r"field \[0\].*masked array.*filled"),
         ({"x": np.zeros(3), "y": ([1, 2],)}, r"3 rows in field \['x'\] but 2 rows in field \['y'\]\[0\]"),
@@ -80,6 +85,10 @@ def cycle(container):
         (scipy.sparse.eye(2), "dense"),
         (torch.eye(2).to_sparse(), "dense"),
         (pa.array([1, None]), "1 nulls.*missing values"),
+        (pa.table({"id": [2**53 + 1], "x": [0.5]}), "dict of its columns"),
+        (pa.array([[1, 2], [3, None]]), "sample 1 has .3, None., which NumPy would change"),
+        (pa.chunked_array([[{"a": None}, {"a": 2**53 + 1}]]), "which NumPy would change"),
+        (pd.Series([[1, None]], dtype=pd.ArrowDtype(pa.list_(pa.int64()))), "which NumPy would change"),
         (pd.Series([1, None], dtype="Int64"), "sample 1 has a missing value"),
         (pd.array([1, None]), "sample 1 has a missing value"),
         (pd.Categorical([1, None]), "sample 1 has a missing value"),
@@ -107,6 +116,13 @@ def test_pandas_is_never_read_by_label_or_by_column_name():
     ]:
         with pytest.raises(TypeError, match="of_arrays"):
             make(given)
+
+
+def test_columns_given_as_samples_are_refused_with_the_repair():
+    with pytest.raises(TypeError, match="of_arrays"):
+        Dataset.of_list({"x": np.ones(3), "y": pd.Series([1, 2, 3])})
+    with pytest.raises(ValueError, match=r"pass \(X, y\)"):
+        Dataset.of_arrays([np.ones(3), np.arange(3)])
 
 
 def test_a_frames_column_of_sequences_pads_and_is_protected():
@@ -137,7 +153,16 @@ def path(tmp_path):
     return tmp_path / "x.npy"
 
 
-@pytest.mark.parametrize("view", [lambda x: x, np.asarray, lambda x: x[1000:][::-3, 1:], lambda x: x[:, 2]])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        np.asarray,
+        lambda x: x[1000:][::-3, 1:],
+        lambda x: x[:, 2],
+        lambda x: sliding_window_view(x.ravel(), 16),
+    ],
+)
 def test_a_read_only_map_is_not_copied_and_pickles_as_its_path(path, view):
     tracemalloc.start()
     dataset = Dataset.of_arrays(view(np.load(path, mmap_mode="r")))
@@ -174,6 +199,29 @@ def test_a_map_whose_file_has_shrunk_does_not_unpickle(path):
         pickle.loads(saved)
 
 
-def test_columns_stay_columns():
-    a, b = Dataset.of_arrays(np.arange(5)), Dataset.of_arrays(np.arange(3))
-    assert a.shuffle(1)[1].split_at(3)[0].append(b).take([0, 4]).data.stacker()
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_columns_stay_columns_whatever_their_key_order_or_text_width(path, on_disk):
+    x = np.load(path, mmap_mode="r" if on_disk else None)[:2, 0]
+    a = Dataset.of_arrays({"x": x, "s": np.array(["a", "b"]), "p": [Path("a"), Path("b")]})
+    b = Dataset.of_arrays({"p": [Path("c")], "s": np.array(["long"]), "x": [9.0]})
+    both = a.shuffle(0)[1].split_at(1)[0].append(b).take([1, 0])
+    assert both.data.stacker()
+    assert exact(whole(both)) == exact(
+        {"x": np.array([9.0, 0]), "s": ["long", "a"], "p": [Path("c"), Path("a")]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "array_in"),
+    [
+        (lambda: [pd.Series([1.0])], lambda row: row),
+        (lambda: [deque([np.ones(1)])], lambda row: row[0]),
+        (lambda: np.array([(1, np.ones(2))], "i4,O"), lambda row: row[1]),
+    ],
+)
+def test_arrays_inside_objects_are_protected_too(column, array_in):
+    given = column()
+    dataset = Dataset.of_arrays(given)
+    for inner in (array_in(given[0]), array_in(dataset[0])):
+        inner += 1
+    assert array_in(dataset[0])[0] == 1

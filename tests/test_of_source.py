@@ -54,7 +54,12 @@ def test_getitems_must_give_a_sample_for_each_index():
 
 @pytest.mark.parametrize(
     ("source", "repair"),
-    [(iter([1]), "of_list"), ({1, 2}, "of_list"), (datasets.DatasetDict(train=None), "pick one split")],
+    [
+        (iter([1]), "of_list"),
+        ({1, 2}, "of_list"),
+        (data.ChainDataset([]), "of_list"),
+        (datasets.DatasetDict(train=None), "pick one split"),
+    ],
 )
 def test_what_is_not_indexed_from_zero_is_refused(source, repair):
     with pytest.raises(TypeError, match=repair):

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
@@ -72,7 +73,8 @@ def test_tensors_pad_as_pad_sequence_does(dtype):
         (pad(0), [np.ones(1), np.ones(2, "f4")], ["float64", "float32"]),
         (pad(0), [[1], 2], ["sample 1 has 2, which is not a sequence"]),
         (pad(0), [torch.tensor(1)], ["not a sequence"]),
-        (pad(0), ["text"], ["no numbers"]),
+        (pad(0), ["text"], ["a str that is no list or array"]),
+        (pad(0), [scipy.sparse.eye(2).tocsr()], ["not a sequence"]),
         (pad(0), [{"ids": [1]}], ["name the fields"]),
         (pad(0), [([1], [2])], ["name the fields"]),
         (pad({"id": 0}), [{"ids": [1]}], ["no field 'id', only ['ids']"]),

@@ -1,7 +1,9 @@
 """Records and results are values: frozen, comparable, picklable, unhashable, brief."""
 
 import pickle
+from collections import deque
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -86,6 +88,8 @@ class Box:
         ({"a": 1}, {"a": 1, "b": 2}, False),
         ((1, 2), [1, 2], False),
         ({1, 2}, {2, 1}, True),
+        (SimpleNamespace(x=deque([np.ones(2)])), SimpleNamespace(x=deque([np.ones(2)])), True),
+        (np.array([5], "M8[ns]"), np.array([5]), False),
     ],
 )
 def test_samples_compare_by_value(a, b, same):

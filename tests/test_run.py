@@ -71,7 +71,10 @@ def sampled(sampler):
         (lambda: balanced([1.0, np.nan]), ValueError, "missing value at sample 1"),
         (lambda: balanced(np.eye(3)), ValueError, "one value for each sample"),
         (lambda: balanced([["a"], ["a", "b"]]), TypeError, "one class for each sample"),
-        (lambda: by_length([[1, 2], [3]]), ValueError, "in lengths"),
+        (lambda: by_length([[1, 2], [3]]), ValueError, "lengths must have one value"),
+        (lambda: by_length([1, None]), ValueError, "in lengths, sample 0"),
+        (lambda: Run(LOADER, list, transform=torch.nn.Identity())[0].batch, TypeError, "seeded"),
+        (lambda: [*Run(LOADER, list)[0]], TypeError, "step.batch"),
     ],
 )
 def test_bad_input_is_refused_with_its_repair(make, kind, message):

@@ -38,6 +38,7 @@ THING = object()
         ([np.array(["a"]), np.array(["bc"])], np.array([["a"], ["bc"]])),
         ([torch.ones(2).half()] * 2, torch.ones(2, 2).half()),
         ([jnp.int8(1), jnp.int8(2)], jnp.int8([1, 2])),
+        ([torch.Size([1, 2])], np.int64([[1, 2]])),
         ([b"ab", b"c"], [b"ab", b"c"]),
         ([np.str_("a"), "b"], ["a", "b"]),
         ([None, "a", ["b"]], [None, "a", ["b"]]),
@@ -74,6 +75,7 @@ class Frozen:
 @dataclass
 class Derived:
     x: int
+    double = None
 
     def __post_init__(self):
         self.double = 2 * int(self.x)
@@ -134,6 +136,7 @@ def cyclic(container):
         ([torch.ones(1), torch.ones(1).long()], ["torch.float32", "torch.int64"]),
         ([torch.ones(1), torch.ones(1, device="meta")], ["on cpu", "on meta"]),
         ([torch.ones(1), np.ones(1, "f4")], ["one framework"]),
+        ([np.datetime64(5, "ns"), 7], ["datetime64", "int64"]),
         ([np.uint8(1), 256], ["sample 1 has 256", "uint8"]),
         ([np.float32(1), 0.1], ["sample 1 has 0.1", "float32"]),
         ([0.5, 2**53 + 1], ["sample 1 has 9007199254740993", "float64"]),

@@ -76,6 +76,10 @@ def batches_flow_through(loader: DataLoader[int]) -> None:
     assert_type(build_dataloader(data.TensorDataset(torch.ones(1)), {"bs": 2}, [0]), TorchLoader)
 
 
+def a_loop_needs_no_check_for_none(loader: TorchLoader) -> float:
+    return sum(loader.last_step.weight for _ in loader)
+
+
 def results_narrow(result: Result[int]) -> None:
     assert_type(result.map(str), Ok[str] | Err)
     assert_type(result.and_then(lambda n: checked([n])).unwrap(), str)

@@ -8,10 +8,11 @@ import torch
 from torch.utils import data, dlpack
 
 from ..collate import stack
+from ..frameworks import framework_of
 from ..padding import Pad
 from ..plan import Epoch, Plan
 from ..step import Step
-from ..trees import map_arrays
+from ..trees import map_leaves
 from .seeding import call_seeded
 
 _LEFT_ALONE = torch.Tensor, np.generic, np.ma.MaskedArray
@@ -50,11 +51,12 @@ class _Steps(data.Dataset[Any]):
         self.epoch, self.seeded = epoch, _runs_user_code(epoch.plan)
 
     def __getitem__(self, index: int) -> Any:
-        epoch = self.epoch
-        batch = (
-            call_seeded(Step(epoch, index).seed, epoch.build, index) if self.seeded else epoch.build(index)
-        )
-        return map_arrays(_tensor, batch)
+        build = self.epoch.build
+        try:
+            batch = call_seeded(Step(self.epoch, index).seed, build, index) if self.seeded else build(index)
+        except StopIteration as error:  # PyTorch would take it for the end of the epoch
+            raise RuntimeError("a source, transform or collate raised StopIteration") from error
+        return map_leaves(_tensor, batch)
 
 
 def _runs_user_code(plan: Plan) -> bool:
@@ -71,7 +73,7 @@ class _Parcel:
     def pin_memory(self) -> "_Parcel":
         if hasattr(self.batch, "pin_memory") and not isinstance(self.batch, torch.Tensor):
             return _Parcel(self.batch.pin_memory())
-        return _Parcel(map_arrays(_pinned, self.batch))
+        return _Parcel(map_leaves(_pinned, self.batch))
 
 
 def _pinned(array: Any) -> Any:
@@ -81,7 +83,7 @@ def _pinned(array: Any) -> Any:
 def _tensor(array: Any) -> Any:
     """A numeric array as a tensor. Memory that a tensor cannot safely share is copied."""
     if type(array) is not np.ndarray:
-        if isinstance(array, _LEFT_ALONE):
+        if isinstance(array, _LEFT_ALONE) or not framework_of(array):
             return array
         if not isinstance(array, np.ndarray):  # JAX
             return dlpack.from_dlpack(array).clone()

@@ -51,7 +51,9 @@ def build_dataloader(
             "remove the sampler or 'sampler_params' from this split, and use Dataset.take for a subset"
         )
     collate = ds_params.get("collate_fn")
-    if collate is not None and not callable(collate):
+    if collate in (None, {}):
+        collate = stack
+    elif not callable(collate):
         collate = _dotted("collate_fn", collate, "get_collate_fn")
     loader = DataLoader(
         _as_dataset(dataset),
@@ -63,7 +65,7 @@ def build_dataloader(
     idle: Idle = "skip" if exact else "fill" if shuffle or sampler is not None else "refuse"
     return _Configured(
         loader,
-        stack if collate is None else collate,
+        collate,
         sampler=sampler,
         idle=idle,
         num_workers=setting("num_workers", natural, 0),
@@ -79,6 +81,8 @@ def _as_dataset(dataset: Any) -> Dataset[Any]:
     if type(dataset) is Subset:  # as from `random_split`
         whole = _as_dataset(dataset.dataset)
         return whole.take(range(whole.size)[index] for index in dataset.indices)
+    if type(dataset) is tuple and dataset and all(getattr(column, "ndim", 0) for column in dataset):
+        raise TypeError("a tuple of arrays could be columns or samples; use Dataset.of_arrays or of_list")
     return Dataset.of_list(dataset) if type(dataset) in (list, tuple) else Dataset.of_source(dataset)
 
 

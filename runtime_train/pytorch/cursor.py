@@ -9,18 +9,13 @@ Place: TypeAlias = tuple[int, int]  # an epoch, and a step within it
 
 @attrs.define
 class Cursor:
-    """The data decides the position after a load, as a trainer's own count can be wrong then.
-
-    Lightning miscounts in two ways. After restarts, its count of epochs can stay ahead of the data
-    or behind it. Resumed from an epoch's end under `max_steps`, it ends an epoch after one batch
-    or none. Obeying `set_epoch` would skip or repeat data in both.
-    """
+    """The position, and what is needed to follow a trainer whose own count has gone wrong."""
 
     start: Place = (0, 0)  # where the next iteration begins
     _unseen: Place = (0, 0)  # the first step not handed out
     _loaded: bool = False  # whether `start` is from a state that no iteration has used
     _resumed: bool = False  # whether the latest iteration began at a loaded state
-    _told: int | None = None  # the last `set_epoch`
+    _told: int | None = None  # the trainer's last count
     _lead: int = 0  # how far the trainer's count is ahead of the data, or behind it
 
     @property
@@ -29,11 +24,21 @@ class Cursor:
         return self.start if self._loaded else self._unseen
 
     def load(self, place: Place) -> None:
-        """Begin the next iteration at `place`, whatever `set_epoch` says."""
+        """Begin the next iteration at `place`, whichever epoch is chosen."""
         self.start, self._loaded, self._lead = place, True, 0
 
-    def set_epoch(self, epoch: int) -> None:
-        """Begin the next iteration at `epoch`, less any lead while the count goes up by one."""
+    def choose(self, epoch: int) -> None:
+        """Begin the next iteration at the top of `epoch`, unless a loaded state is waiting."""
+        if not self._loaded:
+            self.start = self._unseen = (epoch, 0)
+
+    def follow(self, epoch: int) -> None:
+        """`choose`, but after a load the data wins for as long as the count goes up by one.
+
+        Lightning miscounts in two ways. After restarts, its count of epochs can stay ahead of the
+        data or behind it. Resumed from an epoch's end under `max_steps`, it ends an epoch after one
+        batch or none. Obeying it would skip or repeat data in both.
+        """
         _, taken = self._unseen
         cut_short = self._resumed and (taken == 1 or (taken > 0 and self._lead != 0))
         if cut_short and not self._loaded and self._told == epoch - 1:
@@ -42,7 +47,7 @@ class Cursor:
             self._lead = epoch - self.start[0]
         else:
             self._lead = self._lead if self._told in (epoch, epoch - 1) else 0
-            self.start = self._unseen = (epoch - self._lead, 0)
+            self.choose(epoch - self._lead)
         self._told = epoch
 
     def begin(self, epoch: int) -> None:

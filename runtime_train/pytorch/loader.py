@@ -48,7 +48,8 @@ class TorchLoader:
     ) -> None:
         self._num_workers = natural("num_workers", num_workers)
         self.pin_memory = flag("pin_memory", pin_memory)
-        self.last_step: Step[Any] | None = None
+        # `None` before the first batch. Typed so that a training loop need not check for that.
+        self.last_step: Step[Any] | Any = None
         self._by_group = shard is None
         schedule = Schedule(loader, as_sampler(sampler))
         self._given = Plan(schedule, collate, transform, Shard(0, 1) if shard is None else shard, idle)
@@ -72,7 +73,7 @@ class TorchLoader:
     @property
     def sampler(self) -> "_EpochSetter":
         """For trainers that call `loader.sampler.set_epoch`."""
-        return _EpochSetter(self.set_epoch)
+        return _EpochSetter(self._cursor)
 
     def __len__(self) -> int:
         return self._plan().steps
@@ -80,24 +81,24 @@ class TorchLoader:
     def __iter__(self) -> Iterator[Any]:
         # A generator, so nothing is read or moved before the first `next`.
         cursor, plan, (number, first) = self._cursor, self._plan(), self._cursor.start
-        indices, following = range(first, plan.steps), (number + 1, 0)
-        if not indices:  # this rank skips what is left
+        indices, steps = range(first, plan.steps), plan.schedule.steps
+        if not indices:
             cursor.begin(number)
-            cursor.advance(following)
-            return
         epoch = plan.epoch(number).streamed()
         with closing(built(epoch, indices, self.num_workers, self.pin_memory)) as batches:
             for index, batch in enumerate(batches, first):
                 # Move before yielding: a trainer saves during the step, and may never ask again.
                 if index == first:
                     cursor.begin(number)
-                cursor.advance(following if index == indices[-1] else (number, index + 1))
+                cursor.advance(divmod(number * steps + index + 1, steps))
                 self.last_step = Step(epoch, index)
                 yield batch
+        if not indices or cursor.saved == (number, plan.steps):  # this rank skips what is left
+            cursor.advance((number + 1, 0))
 
     def set_epoch(self, epoch: SupportsIndex) -> None:
         """Choose the next iteration's epoch, unless a loaded state is waiting to be used."""
-        self._cursor.set_epoch(natural("epoch", epoch))
+        self._cursor.choose(natural("epoch", epoch))
 
     def state_dict(self) -> Checkpoint:
         """The checkpoint after the batches handed out, in the format of `Step.checkpoint`."""
@@ -127,4 +128,8 @@ class TorchLoader:
 
 @attrs.frozen
 class _EpochSetter:
-    set_epoch: Callable[[SupportsIndex], None]
+    _cursor: Cursor
+
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        """Take a trainer's count of epochs."""
+        self._cursor.follow(natural("epoch", epoch))

@@ -13,6 +13,7 @@ from torch.utils import data
 from ..loader import DataLoader
 from ..samplers import Sampler, in_order
 from ..seeds import Key
+from ..trees import copy_leaf, map_leaves
 from .seeding import call_seeded
 
 AnySampler: TypeAlias = Sampler | Iterable[SupportsIndex]
@@ -40,28 +41,45 @@ class _Replayed:
         _, epoch = key.numbers
 
         def draw(sampler: Any) -> list[Any]:
-            return list(_reseeded(sampler, rng, epoch))
+            own = _own_copy(sampler, rng, epoch, {})
+            before = dict(getattr(own, "__dict__", {}))
+            indices = list(own)
+            for name, count in before.items():
+                if type(count) is int and vars(own).get(name) == count + 1 and not hasattr(own, "set_epoch"):
+                    raise TypeError(
+                        f"{type(own).__name__} counts its epochs in {name!r}, which a restart would lose; "
+                        "give it a set_epoch(epoch) method that sets the count"
+                    )
+            return indices
 
         return call_seeded(rng.bit_generator.random_raw() >> 33, draw, self.sampler)
 
 
-def _reseeded(sampler: Any, rng: np.random.Generator, epoch: int) -> Any:
-    """A copy at `epoch` with new generators, since the user's may differ by rank or have moved on."""
+def _own_copy(sampler: Any, rng: np.random.Generator, epoch: int, seen: dict[int, Any]) -> Any:
+    """A copy at `epoch`, with new generators and its own indices to shuffle, but the same dataset."""
     if isinstance(sampler, data.DistributedSampler):
         raise TypeError(
             "a DistributedSampler would be sharded twice, as TorchLoader shards every batch itself; "
             "drop it, and use shuffle=True"
         )
-    sampler = copy.copy(sampler)
-    for name, value in list(getattr(sampler, "__dict__", {}).items()):
+
+    def renew(value: Any) -> Any:
+        if id(value) in seen:
+            return seen[id(value)]
         if isinstance(value, data.Sampler):
-            vars(sampler)[name] = _reseeded(value, rng, epoch)
+            return _own_copy(value, rng, epoch, seen)
         for kind, make in _GENERATORS.items():
             if isinstance(value, kind):
-                vars(sampler)[name] = make(rng.bit_generator.random_raw() >> 32)
-    if hasattr(sampler, "set_epoch"):
-        sampler.set_epoch(epoch)
-    return sampler
+                return seen.setdefault(id(value), make(rng.bit_generator.random_raw() >> 32))
+        return copy_leaf(value)
+
+    own = seen[id(sampler)] = copy.copy(sampler)
+    for name, value in list(getattr(own, "__dict__", {}).items()):
+        if name not in ("data_source", "dataset"):
+            vars(own)[name] = map_leaves(renew, value, copy=True)
+    if hasattr(own, "set_epoch"):
+        own.set_epoch(epoch)
+    return own
 
 
 _GENERATORS: dict[type, Any] = {

@@ -101,6 +101,11 @@ def test_a_bad_value_names_its_key(key, value, message):
     raised.match(rf"ds_params\['{key}'\]")
 
 
+def test_a_tuple_of_arrays_is_refused():
+    with pytest.raises(TypeError, match="of_arrays"):
+        build_dataloader((torch.ones(3), torch.ones(3)), {})
+
+
 def test_exact_sharding_with_a_sampler_is_refused():
     with pytest.raises(ValueError, match=r"exact_sharding.*sampler"):
         build_dataloader(range(3), {"exact_sharding": True}, [0, 0])

@@ -5,7 +5,6 @@ import json
 import pickle
 from collections.abc import Mapping, Sequence
 
-import attrs
 import numpy as np
 import pytest
 import torch
@@ -79,11 +78,26 @@ def test_the_state_resumes_at_every_step_and_is_a_runs_checkpoint(loader):
 def test_a_loaded_state_outranks_a_count_that_is_off_and_no_epoch_is_skipped_or_repeated(lead):
     loader, seen = resumed(Run(index_loader(), stack, epochs=2)[3].checkpoint()), []
     for number in range(1, 4):
-        loader.set_epoch(number + lead)
+        loader.sampler.set_epoch(number + lead)
         seen += lists(loader)
     assert seen == BATCHES[4:12]
-    loader.set_epoch(9)
+    loader.sampler.set_epoch(9)
     assert lists(loader) == epoch(9)
+
+
+@pytest.mark.parametrize("done", [1, 3])
+def test_after_the_loaded_iteration_set_epoch_chooses_the_epoch(done):
+    loader, seen = resumed(Run(index_loader(), stack)[done - 1].checkpoint()), []
+    for number in range(1, 4):
+        loader.set_epoch(number)
+        seen.append(next(iter(loader)).tolist())
+    assert seen == [BATCHES[done], BATCHES[6], BATCHES[9]]
+
+
+@pytest.mark.parametrize("options", [{}, {"pin_memory": True}, {"num_workers": 1}])
+def test_stop_iteration_in_a_collate_does_not_end_the_epoch(options):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(TorchLoader(index_loader(), lambda _: next(iter([])), **options))
 
 
 def test_a_state_that_does_not_fit_changes_nothing(loader):
@@ -102,7 +116,8 @@ def test_a_rank_that_skips_an_epochs_end_moves_on_with_the_rest():
     idle = TorchLoader(index_loader(9), shard=Shard(1, 2), idle="skip")
     idle.load_state_dict(Run(index_loader(9), stack)[1].checkpoint())
     assert (len(idle), lists(idle)) == (2, [])
-    assert lists(idle) == [batch[2:] for batch in model.epochs(index_loader(9), 2)[3:5]]
+    seen = [(batch.tolist(), idle.state_dict()["steps_done"]) for batch in idle]
+    assert seen == [(model.epochs(index_loader(9), 2)[number][2:], number + 1) for number in (3, 4)]
     assert idle.state_dict()["steps_done"] == 6
 
 
@@ -157,12 +172,31 @@ class ByEpoch(data.Sampler):
         return iter(np.random.default_rng(self.epoch).permutation(10))
 
 
-@attrs.define(slots=False)
 class Wrapping(data.Sampler):
-    inner: data.Sampler
+    def __init__(self, inner):
+        self.inners = [inner]
 
     def __iter__(self):
-        return iter(self.inner)
+        return iter(self.inners[0])
+
+
+class InPlace(data.Sampler):
+    def __init__(self):
+        self.groups = {"low": list(range(5)), "high": np.arange(5, 10)}
+
+    def __iter__(self):
+        for group in self.groups.values():
+            np.random.shuffle(group)
+            yield from group
+
+
+class SelfCounting(data.Sampler):
+    def __init__(self):
+        self.calls = 0
+
+    def __iter__(self):
+        self.calls += 1
+        return iter(np.random.default_rng(self.calls).permutation(10))
 
 
 @pytest.mark.parametrize(
@@ -173,6 +207,7 @@ class Wrapping(data.Sampler):
         lambda generator: data.SubsetRandomSampler(torch.arange(10), generator=generator),
         lambda generator: Wrapping(data.RandomSampler(range(10), generator=generator)),
         lambda _: ByEpoch(),
+        lambda _: InPlace(),
     ],
 )
 def test_a_pytorch_sampler_is_one_draw_on_every_rank_and_after_a_restart(make):
@@ -183,6 +218,7 @@ def test_a_pytorch_sampler_is_one_draw_on_every_rank_and_after_a_restart(make):
 
     whole, ranks = launch(0), [launch(1 + rank, Shard(rank, 2)) for rank in range(2)]
     first = lists(whole)
+    list(whole), list(whole)
     for rank in ranks:
         rank.load_state_dict(whole.state_dict())
     assert [a + b for a, b in zip(*map(lists, ranks), strict=True)] == lists(whole) != first
@@ -200,6 +236,7 @@ def test_an_index_list_is_a_sampler(hold):
         (data.DistributedSampler(range(10), 2, 0), "sharded twice"),
         (Wrapping(data.DistributedSampler(range(10), 2, 0)), "sharded twice"),
         (data.BatchSampler(data.SequentialSampler(range(10)), 2, False), "flat sequence"),
+        (SelfCounting(), "give it a set_epoch"),
         (3, "sampler must be"),
     ],
 )
