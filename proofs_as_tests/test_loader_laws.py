@@ -79,6 +79,7 @@ def test_epoch_collate_stops_at_the_first_error(loader, data):
 
 
 @given(loaders, st.slices(30))
+@example(DataLoader(Dataset.of_list(range(9)), 2), slice(None, None, 2))
 def test_lazy_batches_are_the_epoch_however_they_are_read(loader, cut):
     (following, eager), (lazy_following, lazy) = loader.epoch().value, loader.batches().value
     assert lazy_following == following

@@ -28,9 +28,9 @@ class DataLoader(Generic[T_co]):
 
     dataset: Dataset[T_co]
     batch_size: int = attrs.field(repr=brief)
-    shuffle: bool = False
-    seed: int = attrs.field(default=0, repr=brief)
-    drop_last: bool = False
+    shuffle: bool
+    seed: int = attrs.field(repr=brief)
+    drop_last: bool
 
     def __init__(
         self,

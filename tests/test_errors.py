@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from runtime_train import DataLoader, Dataset, Err, Ok, ResultError, lcg_next, shuffle_pairs, stack
+from runtime_train.permutation import shuffle_refusal
 
 from .support import notes
 
@@ -82,6 +83,17 @@ def test_the_defaults_are_leans():
 def test_habits_from_other_loaders_name_the_repair(habit, repair):
     with pytest.raises(TypeError, match=repair):
         habit()
+
+
+def test_the_shuffles_limit_is_exactly_the_generators_period():
+    assert shuffle_refusal(2**31) is None
+    huge = Dataset.of_source(range(2**31 + 1))
+    assert DataLoader(huge, 1, shuffle=True).epoch().message.startswith("epoch: cannot shuffle 2147483649")
+    assert DataLoader(huge, 0, shuffle=True).epoch() == Err("epoch: batchSize must be > 0")
+
+
+def test_the_constructors_ignore_the_dataset_that_they_are_called_on():
+    assert DS.of_list([1]) == DS.of_arrays([1]) == DS.of_source([1]) == Dataset([1])
 
 
 def test_a_loader_is_true_although_it_has_no_len():

@@ -2,6 +2,7 @@
 
 import pickle
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -42,8 +43,7 @@ def test_values_compare_pickle_and_print(at):
     assert all(value != other for other in [*every, None])
     assert len(repr(value)) < 200
     assert "\n" not in repr(value)
-    with pytest.raises(TypeError, match="unhashable"):
-        hash(value)
+    assert not isinstance(value, Hashable)
     with pytest.raises(AttributeError):
         value.anything = 1
 
@@ -52,6 +52,8 @@ def test_reprs_say_what_they_hold():
     loader = DataLoader(Dataset.of_arrays(X).append(Dataset.of_list([1])), 2)
     assert repr(Ok((X, "a"))) == "Ok((float64[50000, 2], 'a'))"
     assert repr(Err("no")) == "Err('no')"
+    assert repr(loader.batches().value[1]) == "Batches(25001 of up to 2 samples)"
+    assert "batch_size=<1001-bit int>" in repr(attrs.evolve(loader, batch_size=2**1000))
     assert repr(loader) == (
         "DataLoader(dataset=Dataset(50001 samples, arrays + list), "
         "batch_size=2, shuffle=False, seed=0, drop_last=False)"

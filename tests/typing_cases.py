@@ -80,6 +80,12 @@ def a_loop_needs_no_check_for_none(loader: TorchLoader) -> float:
     return sum(loader.last_step.weight for _ in loader)
 
 
+def records_are_covariant(
+    records: tuple[Ok[bool], Dataset[bool], DataLoader[bool], Batches[bool], Run[bool]],
+) -> tuple[Ok[int], Dataset[int], DataLoader[int], Batches[int], Run[int]]:
+    return records
+
+
 def results_narrow(result: Result[int]) -> None:
     assert_type(result.map(str), Ok[str] | Err)
     assert_type(result.and_then(lambda n: checked([n])).unwrap(), str)
