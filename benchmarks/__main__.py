@@ -6,7 +6,7 @@ import os
 import platform
 from importlib.metadata import version
 
-SUITES = ["arrays", "samples", "runs", "pytorch", "shapes", "operations", "scale"]
+SUITES = ["pytorch", "arrays", "samples", "runs", "shapes", "operations", "scale"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")

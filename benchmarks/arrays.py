@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from runtime_train import Dataset
 
-from .contenders import LIBRARIES, memory_copy, numpy_loop, ours, random_array
+from .contenders import LIBRARIES, gather_alone, memory_copy, numpy_loop, ours, random_array
 from .timing import duration, heading, race, ratio, row
 
 WORKLOADS = {
@@ -44,6 +44,7 @@ def _race(shape, dtype, batch_size):
             OURS: ours(Dataset.of_arrays(columns), batch_size),
             TENSORS: ours(Dataset.of_arrays(tuple(map(torch.from_numpy, columns))), batch_size),
             "NumPy loop": numpy_loop(columns, batch_size),
+            "`take` alone, with no shuffle": gather_alone(columns, batch_size),
             "Memory copy": memory_copy(columns),
             **{name: make(columns, batch_size) for name, make in LIBRARIES.items()},
         }

@@ -51,6 +51,13 @@ def memory_copy(columns):
     return lambda: drain(map(np.copyto, targets, columns))
 
 
+def gather_alone(columns, batch_size):
+    """Only the `take` calls, with an order made beforehand: what no NumPy loader can leave out."""
+    order = np.random.default_rng(0).permutation(len(columns[0]))
+    parts = [order[start : start + batch_size] for start in range(0, len(order), batch_size)]
+    return lambda: drain(column.take(indices, 0) for indices in parts for column in columns)
+
+
 def pytorch(dataset, batch_size, shuffle=True, **options):
     loader = data.DataLoader(dataset, batch_size, shuffle=shuffle, **options)
     return lambda: drain(loader)

@@ -55,7 +55,8 @@ def _jax():
             "indexing loop": numpy_loop(columns, batch_size, finish=finish),
             "jitted loop": _jitted_loop(columns, batch_size, finish),
         }
-        versus(f"JAX, {name}", ours(Dataset.of_arrays(columns), batch_size, finish=finish), loops)
+        for kind, loop in loops.items():
+            versus(f"JAX, {name}", ours(Dataset.of_arrays(columns), batch_size, finish=finish), {kind: loop})
 
 
 def _jitted_loop(columns, batch_size, finish):

@@ -57,7 +57,7 @@ def row(*cells):
 
 
 def versus_heading(title):
-    heading(title, "Workload", "Ours", "Fastest other", "Its time", "Speed-up")
+    heading(title, "Workload", "Ours", "Other", "Its time", "Speed-up")
 
 
 def versus(workload, ours, others):

@@ -2,18 +2,18 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from runtime_train import DataLoader, Dataset, Run, Shard, lcg_next, shuffle_pairs, stack
 from runtime_train.draws import _log
-from runtime_train.permutation import TABLE_SIZE, lcg_jump, lcg_keys, packed_sort, radix_sort
+from runtime_train.permutation import BLOCK, lcg_jump, packed_sort, radix_sort
 
 from . import model
 from .strategies import batch_sizes, makers, seeds, tables
 
-# The table ends, the keys double, and the radix sort's table first grows.
-EDGES = [edge + side for edge in (TABLE_SIZE, 2 * TABLE_SIZE, 2**15, 2**16) for side in (-1, 0, 1)]
+# A block of keys ends, the sort may change, and the radix sort's table grows.
+EDGES = [edge + side for edge in (BLOCK, 2**15, 2**16) for side in (-1, 0, 1)]
 
 
 def by_definition(seed, size):
@@ -34,8 +34,25 @@ def test_shuffle_and_both_sorts_agree_where_the_method_changes(size, make, seed)
     last, shuffled = make(range(size)).shuffle(seed)
     expected = by_definition(seed, size)
     assert (last, shuffled.to_list()) == expected
-    assert packed_sort(lcg_keys(seed, size)).tolist() == expected[1]
-    assert radix_sort(lcg_keys(seed, size)).tolist() == expected[1]
+    assert packed_sort(seed, range(size)).tolist() == expected[1]
+    assert radix_sort(seed, range(size)).tolist() == expected[1]
+
+
+@given(
+    seeds,
+    st.lists(st.integers(0, 2**32 + 1) | st.integers(0, 2**62)),
+    st.sampled_from([packed_sort, radix_sort]),
+)
+@example(0, [2**32 - 1, 0], packed_sort)
+@example(0, [2**32, 0], packed_sort)
+def test_both_sorts_carry_any_order_along(seed, order, sort):
+    assert sort(seed, np.array(order, np.intp)).tolist() == model.shuffle(seed, order)[1]
+
+
+@given(seeds, st.sampled_from([2**31, 2**32, 2**40]), st.slices(12))
+def test_a_slice_of_a_huge_source_shuffles_as_its_list(seed, middle, cut):
+    part = Dataset.of_source(range(2**41))[middle - 6 : middle + 6][cut]
+    assert part.shuffle(seed)[1].to_list() == model.shuffle(seed, part.to_list())[1]
 
 
 @given(seeds, st.integers(1, 300), st.integers(0, 5))

@@ -9,7 +9,6 @@ from .arguments import flag, integer, natural
 from .batches import Batches
 from .columns import Columns
 from .orders import own_indices, require_within
-from .permutation import shuffled_order
 from .result import Result
 from .samples import Samples
 from .stores import Source
@@ -79,8 +78,8 @@ class Dataset(Generic[T_co]):
 
     def shuffle(self, seed: SupportsIndex) -> "tuple[int, Dataset[T_co]]":
         """Lean's `shuffle`: the next seed, and the samples by their `shuffle_pairs` keys."""
-        next_seed, order = shuffled_order(natural("seed", seed), self.size)
-        return next_seed, Dataset(self.data.pick(order))
+        next_seed, data = self.data.shuffled(natural("seed", seed))
+        return next_seed, Dataset(data)
 
     def batches(self, batch_size: SupportsIndex, *, tag: str = "batches") -> Result[list[list[T_co]]]:
         """Lean's `batches`: consecutive runs of `batch_size`, of which the last may be shorter."""

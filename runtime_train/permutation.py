@@ -1,22 +1,20 @@
-"""The order that sorting `shuffle_pairs` gives, in a few vector operations."""
+"""The order that sorting `shuffle_pairs` gives, by vector operations."""
 
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .lcg import INCREMENT, MODULUS, MULTIPLIER
-from .orders import Indices
+from .orders import Indices, Order, as_indices, compose
 
-Keys = NDArray[np.uint32]
-
-TABLE_SIZE = 2**13  # up to here keys come from a table, and the packed sort is always used
+BLOCK = 2**14  # keys are made this many at a time, which stays in cache
 
 # The state after i + 1 steps from `s` is `_SCALES[i] * s + _OFFSETS[i]`. uint32 wraps modulo
 # 2**32, which keeps the low 31 bits right.
-_SCALES = np.full(TABLE_SIZE, MULTIPLIER, np.uint32).cumprod(dtype=np.uint32)
+_SCALES = np.full(BLOCK, MULTIPLIER, np.uint32).cumprod(dtype=np.uint32)
 _OFFSETS = (_SCALES.cumsum(dtype=np.uint32) - _SCALES + np.uint32(1)) * np.uint32(INCREMENT)
 
 
@@ -27,19 +25,17 @@ def shuffle_refusal(size: int) -> str | None:
     return f"cannot shuffle {size} samples, as the limit is 2**31; split the dataset first"
 
 
-def shuffled_order(seed: int, size: int) -> tuple[int, Indices]:
-    """The generator's last state, and `0 .. size-1` by ascending key.
+def shuffled_order(seed: int, order: Order) -> tuple[int, Indices]:
+    """The generator's last state, and the indices of `order` by ascending key.
 
-    >>> shuffled_order(0, 10)
+    >>> shuffled_order(0, range(10))
     (551188310, array([0, 4, 9, 2, 8, 6, 5, 7, 1, 3]))
     """
+    size = len(order)
     if refusal := shuffle_refusal(size):
         raise ValueError(refusal)
-    if size == 0:
-        return seed, np.empty(0, np.intp)
-    keys = lcg_keys(seed, size)
-    sort = packed_sort if size <= TABLE_SIZE else _faster_sort()
-    return int(keys[-1]), sort(keys)
+    sort = packed_sort if size <= BLOCK else _faster_sort()
+    return lcg_jump(seed, size) if size else seed, sort(seed, order)
 
 
 def lcg_jump(seed: int, steps: int) -> int:
@@ -48,57 +44,54 @@ def lcg_jump(seed: int, steps: int) -> int:
     return (scale * seed + (scale - 1) // (MULTIPLIER - 1) * INCREMENT) % MODULUS
 
 
-def lcg_keys(seed: int, size: int) -> Keys:
-    """The next `size` states. Past the table, one jump doubles the number known."""
-    keys = np.empty(size, np.uint32)
-    known, scale, offset = TABLE_SIZE, int(_SCALES[-1]), int(_OFFSETS[-1])
-    np.add(_SCALES[:size] * (seed % MODULUS), _OFFSETS[:size], keys[:known])
-    while known < size:
-        block = keys[known : 2 * known]
-        np.multiply(keys[: len(block)], scale, block)
-        block += offset
-        known, scale, offset = 2 * known, scale * scale % MODULUS, (scale + 1) * offset % MODULUS
-    keys &= MODULUS - 1
-    return keys
+def _key_blocks(seed: int, size: int) -> Iterator[tuple[slice, NDArray[np.uint32]]]:
+    """The keys a block at a time, each with its positions."""
+    for start in range(0, size, BLOCK):
+        keys = _SCALES[: size - start] * (seed % MODULUS)
+        keys += _OFFSETS[: size - start]
+        keys &= MODULUS - 1
+        yield slice(start, start + len(keys)), keys
+        seed = int(keys[-1])
 
 
-def packed_sort(keys: Keys) -> Indices:
-    """`argsort`, as one vectorised sort of words that hold a key above its index."""
-    halves = np.empty(2 * len(keys), "<u4")
-    halves[::2] = np.arange(len(keys), dtype=np.uint32)
-    halves[1::2] = keys
-    words = halves.view("<i8")
+def packed_sort(seed: int, order: Order) -> Indices:
+    """By one vectorised sort of words that hold a key above its index."""
+    if len(order) and (max(order[0], order[-1]) if isinstance(order, range) else order.max()) >= 2**32:
+        return as_indices(compose(order, packed_sort(seed, range(len(order)))))
+    words = np.empty(len(order), "<i8")
+    for cut, keys in _key_blocks(seed, len(order)):
+        halves = words[cut].view("<u4")
+        halves[::2], halves[1::2] = as_indices(order[cut]), keys
     words.sort()
-    words &= MODULUS - 1
+    words &= 2**32 - 1
     return words.astype(np.intp, copy=False)
 
 
-def radix_sort(keys: Keys) -> Indices:
-    """`argsort` for consecutive states of the generator, with no comparisons.
+def radix_sort(seed: int, order: Order) -> Indices:
+    """With no comparisons.
 
-    The low k bits of up to 2**k of them are distinct, so one scatter sorts by those bits. A
-    stable sort of the other 16 or fewer, which NumPy does by radix, finishes the job.
+    The low k bits of up to 2**k consecutive keys are distinct, so one scatter sorts by those bits.
+    A stable sort of the other 16 or fewer, which NumPy does by radix, finishes the job.
     """
-    bits = max((len(keys) - 1).bit_length(), 15)
+    bits = max((len(order) - 1).bit_length(), 15)
     low = np.uint32(2**bits - 1)
     slots = np.full(2**bits, MODULUS, np.uint32)
-    slots[keys & low] = keys & ~low | np.arange(len(keys), dtype=np.uint32)
+    for cut, keys in _key_blocks(seed, len(order)):
+        slots[keys & low] = keys & ~low | np.arange(cut.start, cut.stop, dtype=np.uint32)
     slots = slots[slots < MODULUS]
     slots = slots.take((slots >> bits).astype(np.uint16).argsort(kind="stable"))
-    order: Indices = (slots & low).astype(np.intp)
-    return order
+    return as_indices(compose(order, (slots & low).astype(np.intp)))
 
 
 @cache
-def _faster_sort() -> Callable[[Keys], Indices]:
-    """The quicker of the two on this processor, timed once. Both give the same order.
+def _faster_sort() -> Callable[[int, Order], Indices]:
+    """The one that suits this processor, timed once. Both give the same order.
 
-    The packed sort wins wherever NumPy's vector sort works well. On AMD Zen 4 that sort runs on a
-    microcoded instruction, and NumPy has no call that tells such a processor from the next.
+    The packed sort wins wherever NumPy's vector sort works well. Some processors have none, and on
+    AMD Zen 4 it runs on a microcoded instruction; NumPy has no call that tells them from the rest.
     """
-    keys = lcg_keys(0, 2**15)
-
-    def seconds(sort: Callable[[Keys], Indices]) -> float:
-        return min(timeit.repeat(partial(sort, keys), repeat=3, number=1))
-
-    return min((packed_sort, radix_sort), key=seconds)
+    packed, radix = (
+        min(timeit.repeat(partial(sort, 0, range(2**15)), repeat=3, number=1))
+        for sort in (packed_sort, radix_sort)
+    )
+    return radix_sort if 3 * radix < packed else packed_sort  # so small a trial flatters the radix sort

@@ -11,6 +11,7 @@ from .columns import ColumnChain, Columns
 from .equality import equal
 from .frameworks import Reader
 from .orders import Order, as_indices, compose
+from .permutation import shuffled_order
 from .stores import Chain, Items, Source, Store
 
 T = TypeVar("T")
@@ -81,6 +82,11 @@ class Samples(Sequence[T_co]):
     def pick(self, picks: Order) -> "Samples[T_co]":
         """The samples at these positions, which the caller has checked and will not change."""
         return Samples(self._store, compose(self._order, picks))
+
+    def shuffled(self, seed: int) -> "tuple[int, Samples[T_co]]":
+        """The generator's last state, and the samples by ascending key."""
+        next_seed, order = shuffled_order(seed, self._order)
+        return next_seed, Samples(self._store, order)
 
     def map(self, f: Callable[[T_co], T]) -> "Samples[T]":
         """`f` of each sample, in order."""

@@ -9,7 +9,7 @@ import numpy as np
 from .arguments import function
 from .batches import Batches, batch_count
 from .loader import DataLoader
-from .orders import Order, as_indices, compose, own_indices, require_within
+from .orders import Order, as_indices, own_indices, require_within
 from .permutation import lcg_jump, shuffle_refusal, shuffled_order
 from .result import Err
 from .samplers import Sampler
@@ -89,15 +89,15 @@ class Schedule:
         nearest = min((unshuffled, *recent), key=lambda known: abs(known.epoch - epoch))
         indices = nearest.indices
         for later in range(nearest.epoch + 1, epoch + 1):
-            indices = compose(indices, self._shuffle(later))
+            indices = self._shuffle(later, indices)
         for undone in range(nearest.epoch, epoch, -1):
             before = np.empty(self.count, np.intp)
-            before[self._shuffle(undone)] = indices
+            before[self._shuffle(undone, unshuffled.indices)] = indices
             indices = before
         return indices
 
-    def _shuffle(self, epoch: int) -> Any:
-        return shuffled_order(lcg_jump(self.loader.seed, epoch * self.count), self.count)[1]
+    def _shuffle(self, epoch: int, order: Order) -> Order:
+        return shuffled_order(lcg_jump(self.loader.seed, epoch * self.count), order)[1]
 
     def _drawn(self, sampler: Sampler, epoch: int) -> Order:
         try:

@@ -49,7 +49,7 @@ def test_ten_thousand_epochs_leak_nothing(traced):
         assert np.array_equal(batches[0], step.batch)
         left, right = loader.dataset.split_at(7)
         loader = DataLoader(left.append(right), 64, True, loader.seed)
-        if step.number in (100, 9_999):
+        if step.number in (3_000, 9_999):  # by then the interpreter's own caches are full
             gc.collect()
             used.append(traced()[0])
     assert used[1] - used[0] < 20_000
