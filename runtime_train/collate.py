@@ -60,11 +60,10 @@ def split(nodes: Sequence[Any], types: set[type]) -> dict[Hashable, Sequence[Any
         require_alike(nodes, lambda node: f"{type(node)} at {id(type(node)):#x}", _ONE_STRUCTURE)
     first = nodes[0]
     if isinstance(first, tuple):
-        try:
-            return dict(zip(children(first), zip(*nodes, strict=True), strict=True))
-        except ValueError:
+        if len(set(map(len, nodes))) > 1:
             require_alike(nodes, lambda node: f"a tuple of {len(node)}", "use a list, and pad(...)")
-            raise
+        # Not `zip(*nodes)`, whose iterator for each sample sets the garbage collector off.
+        return {key: [node[at] for node in nodes] for at, key in enumerate(children(first))}
     fields = nodes if type(first) is dict else [children(node) for node in nodes]
     try:
         if sum(map(len, fields)) == len(fields[0]) * len(fields):

@@ -132,9 +132,8 @@ class ColumnChain(Chain):
     def stacker(self, order: Order) -> Reader:
         parts: Any = self.parts
         first, samples = parts[0], [part.gather(range(0)) for part in parts]
-        dtypes = [
-            np.result_type(*(sample[path] for sample in samples)) for path in first.paths
-        ]  # text widths differ
+        # The parts' strings may differ in width.
+        dtypes = [np.result_type(*(sample[path] for sample in samples)) for path in first.paths]
 
         def read(cut: slice) -> Any:
             picked = order[cut]

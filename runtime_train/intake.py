@@ -21,7 +21,7 @@ def as_column(given: Any, copy: bool) -> Any:
     if kind_of(type(given)) is Kind.MASKED:
         convert([given])  # refuses it
     if hasattr(given, "isna") and hasattr(given, "to_numpy"):  # pandas
-        given = _frame(given) if hasattr(given, "columns") else _series(given)
+        given = _frame(given) if given.ndim == 2 else _series(given)
     elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
         given = np.asarray(given) if hasattr(given, "typecode") else _converted(list(given))
     elif not framework_of(given) and hasattr(given, "__array__"):

@@ -46,6 +46,7 @@ def whole(tree, collate=stack):
         (pd.Series(["b", "a"], dtype="category"), ["b", "a"]),
         (pd.Series(["b", "a"]), ["b", "a"]),
         (pd.Series([[1, 2], [3, 4]]), np.array([[1, 2], [3, 4]])),
+        (pd.Series({"columns": 1}), np.array([1])),
         (pd.Index([4, 5]), np.array([4, 5])),
         (pd.array([4, 5]), np.array([4, 5])),
         (
