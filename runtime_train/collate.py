@@ -40,7 +40,7 @@ def collated(tag: str, combine: Callable[[Sequence[Any]], Any], samples: Sequenc
 def stack_field(values: Sequence[Any], depth: int = 0) -> Any:
     """One field's values, one for each sample, as that field of the batch."""
     types = set(map(type, values))
-    if not is_node_type(type(values[0])) and (len(types) == 1 or not any(map(is_node_type, types))):
+    if not any(map(is_node_type, types)):
         array = convert(values, types)
         return list(values) if array is None else array
     depth = deeper(depth, 0)

@@ -13,7 +13,7 @@ from .memmaps import by_path, map_behind
 from .orders import Order
 from .refusal import Path, Refusal, field_name
 from .stores import Chain, Store
-from .trees import copied, flatten, is_opaque_type, structure
+from .trees import copied, flatten, holds_containers, structure
 
 _READ_AHEAD_BYTES = 2**20
 
@@ -36,13 +36,7 @@ class Columns(Store):
         # `stack` gives a list for a field of text or other objects.
         self.listed = [a.ndim == 1 and f is NUMPY and a.dtype.kind in "OUST" for f, a in pairs]
         # Objects that hold arrays or containers must be copied and stacked one by one.
-        self.nested = [
-            f is NUMPY
-            and a.dtype.kind in "OV"
-            and a.dtype.hasobject
-            and not all(map(is_opaque_type, set(map(type, a.flat))))
-            for f, a in pairs
-        ]
+        self.nested = [f is NUMPY and holds_containers(a) for f, a in pairs]
         row_bytes = sum(array.nbytes for array in self.arrays) // max(self.size, 1)
         self.read_ahead = min(_READ_AHEAD_BYTES // max(row_bytes, 1) + 2, 4096)
 

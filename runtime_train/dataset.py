@@ -134,10 +134,9 @@ class Dataset(Generic[T_co]):
 def require_dataset(name: str, value: Dataset[T]) -> Dataset[T]:
     """`value`, refused with the repair unless it is a `Dataset`."""
     if not isinstance(value, Dataset):
+        hint = "; and unpack the pair that shuffle or split_at gives" if isinstance(value, tuple) else ""
         raise TypeError(
             f"{name} must be a Dataset, not a {type(value).__name__}; wrap arrays in Dataset.of_arrays, "
-            "a list in Dataset.of_list, a PyTorch or Hugging Face dataset in Dataset.of_source"
-            + "; and unpack the pair that shuffle or split_at gives"
-            * isinstance(value, tuple)
+            "a list in Dataset.of_list, a PyTorch or Hugging Face dataset in Dataset.of_source" + hint
         )
     return value

@@ -11,7 +11,7 @@ from .equality import equal
 from .frameworks import NUMPY, TORCH, framework_of
 from .memmaps import map_behind
 from .refusal import Ragged, Refusal
-from .trees import copied, is_opaque_type
+from .trees import copied, holds_containers
 
 _MISSING = "fill in or drop the missing values first"
 
@@ -75,7 +75,7 @@ def _exported(given: Any) -> Any:
 
 def _faithful(array: Any, values: Callable[[], list[Any]]) -> Any:
     """`array`, unless exporting it changed something inside its nested values."""
-    if array.dtype == object and not all(map(is_opaque_type, set(map(type, array.flat)))):
+    if holds_containers(array):
         for at, (exported, value) in enumerate(zip(array, values(), strict=True)):
             if not equal(exported, value):
                 raise Refusal([(at, f"{brief(value)}, which NumPy would change")], _MISSING)

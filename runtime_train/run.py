@@ -120,7 +120,7 @@ class Run(Sequence[Step[B_co]]):
         return Step(self._plan.epoch(epoch), index)
 
     def __iter__(self) -> Iterator[Step[B_co]]:
-        return concat(map(Step, repeat(epoch), indices) for epoch, indices in self._by_epoch())
+        return concat(map(Step, repeat(epoch.streamed()), indices) for epoch, indices in self._by_epoch())
 
     def __reversed__(self) -> Iterator[Step[B_co]]:
         return iter(self[::-1])
@@ -149,7 +149,7 @@ class Run(Sequence[Step[B_co]]):
         while rest:
             epoch, index = divmod(rest.start, steps)
             indices = range(index, steps if rest.step > 0 else -1, rest.step)[: len(rest)]
-            yield self._plan.epoch(epoch).streamed(), indices
+            yield self._plan.epoch(epoch), indices
             rest = rest[len(indices) :]
 
     def _after(self, done: int) -> "Run[B_co]":

@@ -21,6 +21,7 @@ def stack_steps(plan: Plan, steps: Iterable[tuple[Epoch, range]]) -> Result[tupl
         return Ok(_gathered(plan, steps, rows))
     padded = []
     for epoch, indices in steps:
+        epoch.streamed()
         for index in indices:
             batch = epoch.build(index, raising=False)
             result = batch if isinstance(batch, Err) else pad_rows(batch, rows)

@@ -89,6 +89,7 @@ def _record(cls: type, names: Sequence[Any], values: Sequence[Any]) -> Any:
 def _call(cls: type, *arguments: Any) -> Any:
     """A custom tuple or mapping, made by its constructor and checked to hold what it was given."""
     contents = arguments[-1]
+    given = contents if isinstance(contents, dict) else dict(enumerate(contents))
     attempts: list[Callable[[], Any]] = [
         lambda: cls(*arguments),
         lambda: cls(**contents),
@@ -99,7 +100,6 @@ def _call(cls: type, *arguments: Any) -> Any:
             node = attempt()
         except (TypeError, ValueError):
             continue
-        given = contents if isinstance(contents, dict) else dict(enumerate(contents))
         held = children(node)
         if held.keys() == given.keys() and all(_kept(held[key], given[key]) for key in given):
             return node
@@ -187,6 +187,12 @@ def copy_leaf(leaf: Any) -> Any:
     if framework := framework_of_type(type(leaf)):
         return framework.copy(leaf)
     return leaf if is_opaque_type(type(leaf)) else leaf.copy()
+
+
+def holds_containers(array: Any) -> bool:
+    """Whether an array has Python objects with something in them to copy."""
+    objects = array.dtype.kind in "OV" and array.dtype.hasobject
+    return bool(objects) and not all(map(is_opaque_type, set(map(type, array.flat))))
 
 
 @per_type

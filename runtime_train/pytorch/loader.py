@@ -82,8 +82,10 @@ class TorchLoader:
         # A generator, so nothing is read or moved before the first `next`.
         cursor, plan, (number, first) = self._cursor, self._plan(), self._cursor.start
         indices, steps = range(first, plan.steps), plan.schedule.steps
-        if not indices:
+        if not indices:  # this rank skips all that is left
             cursor.begin(number)
+            cursor.advance((number + 1, 0))
+            return
         epoch = plan.epoch(number).streamed()
         with closing(built(epoch, indices, self.num_workers, self.pin_memory)) as batches:
             for index, batch in enumerate(batches, first):
@@ -93,7 +95,7 @@ class TorchLoader:
                 cursor.advance(divmod(number * steps + index + 1, steps))
                 self.last_step = Step(epoch, index)
                 yield batch
-        if not indices or cursor.saved == (number, plan.steps):  # this rank skips what is left
+        if cursor.saved == (number, plan.steps):  # this rank skips the last step
             cursor.advance((number + 1, 0))
 
     def set_epoch(self, epoch: SupportsIndex) -> None:
