@@ -1,0 +1,123 @@
+"""The values that each release pickled into its folder here, by public names alone.
+
+In a new release's folder, `python -m tests.pickles.values` stores them. A stored file
+is never edited.
+"""
+
+import pickle
+from collections import namedtuple
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import torch
+
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Err,
+    Ok,
+    Run,
+    Shard,
+    balanced,
+    by_length,
+    in_order,
+    pad,
+    stack,
+    weighted,
+)
+from runtime_train.pytorch import TorchLoader, build_dataloader, seeded
+
+Pair = namedtuple("Pair", "left right")
+
+
+def jitter(sample, rng):
+    return sample + rng.bit_generator.random_raw() % 1000
+
+
+def add_global_draw(sample):
+    return sample + np.random.randint(1000)
+
+
+def mapped():
+    rows = np.load("rows.npy", mmap_mode="r")
+    rows.filename = "rows.npy"  # relative, so that the stored file opens in any clone
+    return Dataset.of_arrays(rows[1:, ::2])
+
+
+def datasets():
+    x = np.arange(20, dtype=np.float32).reshape(10, 2)
+    columns = Dataset.of_arrays({"x": x, "pair": Pair(np.arange(10), [*"abcdefghij"])})
+    ragged = np.fromiter(([1] * n for n in range(1, 5)), object)
+    return {
+        "list": Dataset.of_list([1, "a", None, (2, 3)]),
+        "columns": columns,
+        "split": columns.shuffle(3)[1].split_at(4)[1],
+        "objects": Dataset.of_arrays({"ids": ragged}),
+        "tensors": Dataset.of_arrays((torch.arange(6), torch.ones(6, 2)))[::-2],
+        "jax": Dataset.of_arrays(jnp.arange(5)),
+        "source": Dataset.of_source(range(100, 110)).take([7, 0, 7]),
+        "chain": Dataset.of_list([-1]).append(Dataset.of_source(range(4)))[::-1],
+        "map": mapped(),
+        "maps": mapped().append(mapped()).shuffle(1)[1],
+    }
+
+
+def runs():
+    numbers = Dataset.of_arrays(np.arange(10))
+    plain, shuffled = DataLoader(numbers, 4, seed=11), DataLoader(numbers, 4, True, 3)
+    texts = DataLoader(Dataset.of_list([{"ids": [n] * n} for n in range(1, 7)]), 2)
+    padding = pad({"ids": -1}, multiple_of=2, masks={"ids": "real"})
+    run = Run(shuffled, stack, epochs=3, transform=jitter)
+    return {
+        "run": run,
+        "resumed": run.resume(run[3].checkpoint()).unwrap(),
+        "sliced": run[7:1:-2],
+        "rank": Run(shuffled, list, epochs=2, shard=Shard(2, 3), idle="skip"),
+        "in_order": Run(plain, stack, sampler=in_order([3, 3, 1])),
+        "weighted": Run(plain, stack, epochs=2, sampler=weighted(range(10), 9, False)),
+        "balanced": Run(plain, stack, epochs=2, sampler=balanced([*"aaaaaaabbc"])),
+        "by_length": Run(texts, padding, epochs=2, sampler=by_length(range(6))),
+        "seeded": Run(shuffled, stack, transform=seeded(add_global_draw)),
+    }
+
+
+def torch_loaders():
+    """Each has served one epoch."""
+    numbers = Dataset.of_arrays(np.arange(10))
+    sampler = torch.utils.data.RandomSampler(range(10))
+    loaders = {
+        "torch_loader": TorchLoader(DataLoader(numbers, 4, True, 3), transform=jitter),
+        "torch_sampler": TorchLoader(DataLoader(numbers, 4), sampler=sampler),
+        "configured": build_dataloader(range(10), {"bs": 4, "shuffle": True}, seed=2),
+    }
+    for loader in loaders.values():
+        list(loader)
+    return loaders
+
+
+def others():
+    loader = DataLoader(datasets()["columns"], 3, True, 10**30, True)
+    following, batches = loader.batches(stack).unwrap()
+    return {
+        "loader": loader,
+        "next_loader": following,
+        "batches": batches[1:],
+        "data": loader.dataset.data,
+        "step": runs()["run"][4],
+        "results": [Ok(loader), Err("no")],
+        "shard": Shard(1, 2),
+    }
+
+
+def everything():
+    return datasets() | runs() | torch_loaders() | others()
+
+
+if __name__ == "__main__":
+    from tests.pickles import values  # so that its functions pickle by this name
+
+    np.save("rows.npy", np.arange(24, dtype=np.int16).reshape(6, 4))
+    for name, value in values.everything().items():
+        Path(f"{name}.pickle").write_bytes(pickle.dumps(value))
+    torch.save({"run": values.runs()["run"]}, "run.pt")
