@@ -9,12 +9,20 @@ from importlib.metadata import version
 SUITES = ["pytorch", "arrays", "samples", "runs", "shapes", "operations", "scale"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
+parser.add_argument(
+    "suites",
+    nargs="*",
+    metavar="SUITE",
+    help=f"any of {', '.join(SUITES)}; all by default",
+)
 chosen = parser.parse_args().suites or SUITES
 if unknown := set(chosen) - set(SUITES):
     parser.error(f"no suite named {', '.join(unknown)}")
 
 packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "jax"))
-print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {packages}")
+print(
+    f"{platform.machine()}, {os.cpu_count()} cores, "
+    f"Python {platform.python_version()}, {packages}"
+)
 for suite in chosen:
     importlib.import_module(f"benchmarks.{suite}").main()

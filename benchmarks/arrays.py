@@ -7,7 +7,14 @@ from matplotlib.figure import Figure
 
 from runtime_train import Dataset
 
-from .contenders import LIBRARIES, gather_alone, memory_copy, numpy_loop, ours, random_array
+from .contenders import (
+    LIBRARIES,
+    gather_alone,
+    memory_copy,
+    numpy_loop,
+    ours,
+    random_array,
+)
 from .timing import duration, heading, race, ratio, row
 
 WORKLOADS = {
@@ -26,10 +33,21 @@ def main():
     heading("Arrays", "", *results)
     for name in every[0]:
         row(name, *(duration(times[name]) for times in every))
-    row("**Speed-up on the fastest library**", *(ratio(_fastest(t), t[OURS]) for t in every))
-    row("**The same, as CPU tensors**", *(ratio(_fastest(t), t[TENSORS]) for t in every))
-    row("**Speed-up on the NumPy loop**", *(ratio(t["NumPy loop"], t[OURS]) for t in every))
-    row("**Our time over the memory copy's**", *(ratio(t[OURS], t["Memory copy"]) for t in every))
+    row(
+        "**Speed-up on the fastest library**",
+        *(ratio(_fastest(t), t[OURS]) for t in every),
+    )
+    row(
+        "**The same, as CPU tensors**", *(ratio(_fastest(t), t[TENSORS]) for t in every)
+    )
+    row(
+        "**Speed-up on the NumPy loop**",
+        *(ratio(t["NumPy loop"], t[OURS]) for t in every),
+    )
+    row(
+        "**Our time over the memory copy's**",
+        *(ratio(t[OURS], t["Memory copy"]) for t in every),
+    )
     _draw(results)
 
 
@@ -42,7 +60,9 @@ def _race(shape, dtype, batch_size):
     return race(
         {
             OURS: ours(Dataset.of_arrays(columns), batch_size),
-            TENSORS: ours(Dataset.of_arrays(tuple(map(torch.from_numpy, columns))), batch_size),
+            TENSORS: ours(
+                Dataset.of_arrays(tuple(map(torch.from_numpy, columns))), batch_size
+            ),
             "NumPy loop": numpy_loop(columns, batch_size),
             "`take` alone, with no shuffle": gather_alone(columns, batch_size),
             "Memory copy": memory_copy(columns),
@@ -57,11 +77,17 @@ def _draw(results):
     panels = figure.subplots(1, len(results), sharey=True)
     for axes, (workload, times) in zip(panels, results.items(), strict=True):
         shares = [times[OURS] / times[name] for name in names]
-        bars = axes.barh(names, shares, color=["#1f6fb2"] + ["#a9b1ba"] * (len(names) - 1))
-        axes.bar_label(bars, [duration(times[name]) for name in names], padding=3, fontsize=9)
+        bars = axes.barh(
+            names, shares, color=["#1f6fb2"] + ["#a9b1ba"] * (len(names) - 1)
+        )
+        axes.bar_label(
+            bars, [duration(times[name]) for name in names], padding=3, fontsize=9
+        )
         axes.set(xlim=(0, 1.35 * max(shares)), xticks=[])
         axes.set_title(workload, fontsize=10, loc="left")
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     panels[0].invert_yaxis()
-    figure.suptitle("Samples per second in one shuffled epoch (longer is faster), and the epoch's time")
+    figure.suptitle(
+        "Samples per second in one shuffled epoch (longer is faster), and its time"
+    )
     figure.savefig(CHART, dpi=100)

@@ -35,11 +35,20 @@ def main():
     _both("Map-style, tensor rows, 64", Rows(*tensors), 64)
     _both("Map-style, tensor rows, 8", Rows(*tensors), 8)
     _both("Map-style, bare ints, 64", range(20_000), 64)
-    _both("Map-style, 1 ms a sample, 32, 2 workers", Rows(x[:1024], y, 0.001), 32, num_workers=2)
+    _both(
+        "Map-style, 1 ms a sample, 32, 2 workers",
+        Rows(x[:1024], y, 0.001),
+        32,
+        num_workers=2,
+    )
 
 
 def _both(workload, dataset, batch_size, num_workers=0):
-    loader = build_dataloader(dataset, {"bs": batch_size, "shuffle": True, "num_workers": num_workers})
+    loader = build_dataloader(
+        dataset, {"bs": batch_size, "shuffle": True, "num_workers": num_workers}
+    )
     versus(
-        workload, lambda: drain(loader), {"PyTorch": pytorch(dataset, batch_size, num_workers=num_workers)}
+        workload,
+        lambda: drain(loader),
+        {"PyTorch": pytorch(dataset, batch_size, num_workers=num_workers)},
     )

@@ -7,7 +7,7 @@ from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from runtime_train import DataLoader, Dataset, Run, stack, weighted
-from runtime_train.seeds import derive_rng
+from runtime_train._order.seeds import derive_rng
 
 from .contenders import ours, random_array
 from .timing import drain, duration, heading, race, ratio, row, versus, versus_heading
@@ -22,13 +22,18 @@ def main():
     versus_heading("Resuming and sampling, 1,000,000 samples")
     for epochs in (1, 100):
         _resume(loader, data.TensorDataset(*map(torch.from_numpy, columns)), epochs)
-    weights, unshuffled = random_array(SIZE, "float64") + 1, DataLoader(loader.dataset, BATCH_SIZE)
+    weights, unshuffled = (
+        random_array(SIZE, "float64") + 1,
+        DataLoader(loader.dataset, BATCH_SIZE),
+    )
     for replacement in (True, False):
         sampler = weighted(weights, replacement=replacement)
         peer = data.WeightedRandomSampler(weights, SIZE, replacement)
         draw = partial(sampler, unshuffled, derive_rng("benchmark"))
         versus(
-            f"`weighted`, replacement={replacement}", draw, {"`WeightedRandomSampler`": partial(drain, peer)}
+            f"`weighted`, replacement={replacement}",
+            draw,
+            {"`WeightedRandomSampler`": partial(drain, peer)},
         )
 
 
@@ -37,29 +42,44 @@ def _overheads(loader, epochs=3):
     times = race(
         {
             "`loader.batches`": lambda: drain(epoch() for _ in range(epochs)),
-            "A `Run`": lambda: drain(step.batch for step in Run(loader, stack, epochs=epochs)),
+            "A `Run`": lambda: drain(
+                step.batch for step in Run(loader, stack, epochs=epochs)
+            ),
             "A `Run`, with `checkpoint()` on every step": lambda: drain(
-                (step.batch, step.checkpoint()) for step in Run(loader, stack, epochs=epochs)
+                (step.batch, step.checkpoint())
+                for step in Run(loader, stack, epochs=epochs)
             ),
         }
     )
-    heading("A run of the million-row workload", "", "An epoch", "Over `loader.batches`")
+    heading(
+        "A run of the million-row workload", "", "An epoch", "Over `loader.batches`"
+    )
     for name, seconds in times.items():
         row(name, duration(seconds / epochs), ratio(seconds, times["`loader.batches`"]))
-    builds = race({n: lambda n=n: len(Run(loader, stack, epochs=n)) for n in (1, 10**9)})
-    row("`len(Run(...))`, 1 and 10**9 epochs", " and ".join(map(duration, builds.values())), "")
+    builds = race(
+        {n: lambda n=n: len(Run(loader, stack, epochs=n)) for n in (1, 10**9)}
+    )
+    row(
+        "`len(Run(...))`, 1 and 10**9 epochs",
+        " and ".join(map(duration, builds.values())),
+        "",
+    )
 
 
 def _resume(loader, dataset, epochs):
-    """From a new loader and a saved state to the next batch, 90% through the following epoch."""
+    """From a new loader and a saved state to the next batch, 90% through an epoch."""
     late = int(0.9 * loader.num_batches)
-    saved = Run(loader, stack, epochs=epochs + 1)[epochs * loader.num_batches + late].checkpoint()
+    saved = Run(loader, stack, epochs=epochs + 1)[
+        epochs * loader.num_batches + late
+    ].checkpoint()
 
     def stateful():
         return StatefulDataLoader(dataset, BATCH_SIZE, shuffle=True)
 
     peer = stateful()
-    for _ in range(epochs):  # its state is a generator's, so an epoch need only be begun
+    for _ in range(
+        epochs
+    ):  # its state is a generator's, so an epoch need only be begun
         next(iter(peer))
     drain(zip(range(late + 1), peer, strict=False))
     state = peer.state_dict()

@@ -10,7 +10,8 @@ from .timing import drain, duration, heading, race, ratio, row
 
 def main():
     datasets = {
-        n: Dataset.of_arrays((random_array((n, 16)), random_array(n, "int64"))) for n in (10**6, 10**7)
+        n: Dataset.of_arrays((random_array((n, 16)), random_array(n, "int64")))
+        for n in (10**6, 10**7)
     }
     times = race({size: ours(dataset, 256) for size, dataset in datasets.items()})
     heading(
@@ -22,15 +23,26 @@ def main():
         "Peak, `Run`",
     )
     for size, dataset in datasets.items():
-        epoch, run = ours(dataset, 256), Run(DataLoader(dataset, 256, shuffle=True), stack, epochs=4)
-        peaks = _peak(epoch() for _ in range(4)), _peak((step.batch, step.checkpoint()) for step in run)
+        epoch, run = (
+            ours(dataset, 256),
+            Run(DataLoader(dataset, 256, shuffle=True), stack, epochs=4),
+        )
+        peaks = (
+            _peak(epoch() for _ in range(4)),
+            _peak((step.batch, step.checkpoint()) for step in run),
+        )
         cells = (f"{peak / size:.0f} B a sample" for peak in peaks)
-        row(f"{size:,}", duration(times[size]), ratio(times[size], times[10**6]), *cells)
+        row(
+            f"{size:,}", duration(times[size]), ratio(times[size], times[10**6]), *cells
+        )
 
     new, old = (ours(datasets[10**6][:1077], 64) for _ in range(2))
     drain(old() for _ in range(10_000))
     times = race({"new": new, "old": old})
-    print(f"\nAfter 10,000 epochs, an epoch takes {ratio(times['old'], times['new'])} a new loader's time.")
+    print(
+        f"\nAfter 10,000 epochs, an epoch takes {ratio(times['old'], times['new'])} "
+        "a new loader's time."
+    )
 
 
 def _peak(work):

@@ -1,4 +1,4 @@
-"""Extreme shapes, through each interface and kind of storage, beside hand-written code."""
+"""Extreme shapes, through each interface and storage, beside hand-written code."""
 
 import tempfile
 from pathlib import Path
@@ -21,13 +21,29 @@ SHAPES = {
     "50 columns, 256": (100_000, 1, 50, 256),
     "Rows of 600 KB, 16": (400, 150_000, 1, 16),
 }
-INTERFACES = ["`batches`", "`Run`", "`TorchLoader`", "Tensors", "Memory map", "`of_list`", "`of_source`"]
+INTERFACES = [
+    "`batches`",
+    "`Run`",
+    "`TorchLoader`",
+    "Tensors",
+    "Memory map",
+    "`of_list`",
+    "`of_source`",
+]
 
 
 def main():
-    heading("Speed-up on a hand-written loop", "Shape", "Shuffled", "NumPy loop", *INTERFACES)
+    heading(
+        "Speed-up on a hand-written loop",
+        "Shape",
+        "Shuffled",
+        "NumPy loop",
+        *INTERFACES,
+    )
     for name, (size, width, count, batch_size) in SHAPES.items():
-        columns = tuple(random_array((size, width) if width > 1 else size) for _ in range(count))
+        columns = tuple(
+            random_array((size, width) if width > 1 else size) for _ in range(count)
+        )
         for shuffle in (True, False):
             with tempfile.TemporaryDirectory() as folder:
                 times = race(_on_columns(columns, batch_size, shuffle, Path(folder)))
@@ -51,19 +67,25 @@ def _on_columns(columns, batch_size, shuffle, folder):
         "run": lambda: drain(step.batch for step in Run(loader, stack)),
         "shell": lambda: drain(shell),
         "tensors": ours(
-            Dataset.of_arrays(tuple(map(torch.from_numpy, columns))), batch_size, shuffle=shuffle
+            Dataset.of_arrays(tuple(map(torch.from_numpy, columns))),
+            batch_size,
+            shuffle=shuffle,
         ),
         "map": ours(Dataset.of_arrays(tuple(maps)), batch_size, shuffle=shuffle),
     }
 
 
 def _on_rows(columns, batch_size, shuffle):
-    """At most 200,000 values, as tuples, against `np.array` of each field with no checks."""
-    samples = list(zip(*(column[: 200_000 // len(columns)] for column in columns), strict=True))
+    """At most 200,000 values, as tuples, against a bare `np.array` of each field."""
+    samples = list(
+        zip(*(column[: 200_000 // len(columns)] for column in columns), strict=True)
+    )
     rng = np.random.default_rng(0)
 
     def loop():
-        order = rng.permutation(len(samples)).tolist() if shuffle else range(len(samples))
+        order = (
+            rng.permutation(len(samples)).tolist() if shuffle else range(len(samples))
+        )
         for start in range(0, len(order), batch_size):
             batch = [samples[index] for index in order[start : start + batch_size]]
             yield [np.array(field) for field in zip(*batch, strict=True)]

@@ -15,7 +15,9 @@ class Weights(NamedTuple):
 
 def initial() -> Weights:
     normal = np.random.default_rng(0).normal
-    return Weights(normal(0, 0.18, (64, 64)), np.zeros(64), normal(0, 0.18, (64, 10)), np.zeros(10))
+    return Weights(
+        normal(0, 0.18, (64, 64)), np.zeros(64), normal(0, 0.18, (64, 10)), np.zeros(10)
+    )
 
 
 def forward(weights: Weights, x: Array) -> tuple[Array, Array]:
@@ -31,7 +33,9 @@ def train_step(weights: Weights, batch: tuple[Array, Array]) -> Weights:
     outer = (odds / odds.sum(1, keepdims=True) - np.eye(10)[y]) / len(y)
     inner = outer @ weights.w2.T * (hidden > 0)
     gradients = x.T @ inner, inner.sum(0), hidden.T @ outer, outer.sum(0)
-    return Weights(*(w - 0.3 * gradient for w, gradient in zip(weights, gradients, strict=True)))
+    return Weights(
+        *(w - 0.3 * gradient for w, gradient in zip(weights, gradients, strict=True))
+    )
 
 
 def accuracy(weights: Weights, x: Array, y: Array) -> float:

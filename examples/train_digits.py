@@ -30,7 +30,7 @@ def train(loader: Loader, title: str) -> Weights:
 
 
 def train_resumably(loader: Loader, file: Path, kill_at: int | None = None) -> Weights:
-    """The same training as a `Run`, saved to `file` every 25 steps and resumed from it."""
+    """The same as a `Run`, saved to `file` every 25 steps and resumed from it."""
     weights, checkpoint = initial(), None
     if file.exists():
         with np.load(file) as saved:
@@ -38,15 +38,25 @@ def train_resumably(loader: Loader, file: Path, kill_at: int | None = None) -> W
             checkpoint = json.loads(saved["checkpoint"].item())
     steps = Run(loader, stack, epochs=EPOCHS).resume(checkpoint).unwrap()
     if checkpoint and steps:
-        print(f"Resumed at step {steps[0].number}: epoch {steps[0].epoch}, batch {steps[0].index}")
+        print(
+            f"Resumed at step {steps[0].number}: "
+            f"epoch {steps[0].epoch}, batch {steps[0].index}"
+        )
     for step in steps:
         weights = train_step(weights, step.batch)
-        if step.number % 25 == 0:  # weights and position go in one file, which is replaced atomically
+        if (
+            step.number % 25 == 0
+        ):  # weights and position go in one file, which is replaced atomically
             draft = file.with_suffix(".draft.npz")
-            np.savez(draft, checkpoint=json.dumps(step.checkpoint()), **weights._asdict())
+            np.savez(
+                draft, checkpoint=json.dumps(step.checkpoint()), **weights._asdict()
+            )
             draft.replace(file)
         if step.number == kill_at:
-            print(f"Killed at step {step.number}: epoch {step.epoch}, batch {step.index}", flush=True)
+            print(
+                f"Killed at step {step.number}: epoch {step.epoch}, batch {step.index}",
+                flush=True,
+            )
             os.kill(os.getpid(), 9)
     return weights
 
@@ -57,9 +67,17 @@ def digest(weights: Weights) -> str:
 
 def main() -> None:
     training, validation = splits()
-    loader = DataLoader(Dataset.of_arrays(training), batch_size=64, shuffle=True, seed=0)
-    weights = {"trained": train(loader, "Training"), "replayed": train(loader, "Replaying")}
-    print(f"Validation accuracy: {accuracy(weights['trained'], *validation):.1%}", flush=True)
+    loader = DataLoader(
+        Dataset.of_arrays(training), batch_size=64, shuffle=True, seed=0
+    )
+    weights = {
+        "trained": train(loader, "Training"),
+        "replayed": train(loader, "Replaying"),
+    }
+    print(
+        f"Validation accuracy: {accuracy(weights['trained'], *validation):.1%}",
+        flush=True,
+    )
 
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "saved.npz")

@@ -7,8 +7,20 @@ from config_training.sequences import Sample, get_ds
 COLLATE = {"cls_name": "config_training.pad_collate", "params": {"pad_id": 0}}
 SAMPLER = {"cls_name": "config_training.balanced_sampler", "params": {"count": 512}}
 CONFIG = {
-    "train": {"size": 1000, "seed": 0, "bs": 32, "collate_fn": COLLATE, "sampler_params": SAMPLER},
-    "valid": {"size": 203, "seed": 1, "bs": 32, "collate_fn": COLLATE, "exact_sharding": True},
+    "train": {
+        "size": 1000,
+        "seed": 0,
+        "bs": 32,
+        "collate_fn": COLLATE,
+        "sampler_params": SAMPLER,
+    },
+    "valid": {
+        "size": 203,
+        "seed": 1,
+        "bs": 32,
+        "collate_fn": COLLATE,
+        "exact_sharding": True,
+    },
 }
 
 
@@ -26,9 +38,13 @@ def main() -> None:
     for _ in range(4):
         for batch in training:
             optimizer.zero_grad()
-            torch.autograd.backward(torch.nn.functional.cross_entropy(model(batch["ids"]), batch["label"]))
+            torch.autograd.backward(
+                torch.nn.functional.cross_entropy(model(batch["ids"]), batch["label"])
+            )
             optimizer.step()
-    correct = sum((model(batch["ids"]).argmax(1) == batch["label"]).sum() for batch in validation)
+    correct = sum(
+        (model(batch["ids"]).argmax(1) == batch["label"]).sum() for batch in validation
+    )
     print(f"Validation accuracy: {correct / info['length']:.1%}")
 
 

@@ -1,4 +1,4 @@
-"""A pure JAX loop: `lax.scan` over a whole run, and an evaluation that compiles once."""
+"""A pure JAX loop: `lax.scan` over a run, and an evaluation that compiles once."""
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,15 @@ def logits(weights: Weights, x: jax.Array) -> jax.Array:
 
 def loss(weights: Weights, batch: Batch, mask: jax.Array) -> jax.Array:
     x, y = batch
-    return -jnp.mean(jax.nn.log_softmax(logits(weights, x))[jnp.arange(len(y)), y], where=mask)
+    return -jnp.mean(
+        jax.nn.log_softmax(logits(weights, x))[jnp.arange(len(y)), y], where=mask
+    )
 
 
 def train_step(weights: Weights, step: tuple[Batch, jax.Array]) -> tuple[Weights, None]:
-    return jax.tree.map(lambda w, gradient: w - gradient, weights, jax.grad(loss)(weights, *step)), None
+    return jax.tree.map(
+        lambda w, gradient: w - gradient, weights, jax.grad(loss)(weights, *step)
+    ), None
 
 
 @jax.jit
@@ -31,12 +35,18 @@ def count_correct(weights: Weights, batch: Batch, mask: jax.Array) -> jax.Array:
 
 
 def main() -> None:
-    training, validation = (Dataset.of_arrays((jnp.asarray(x), jnp.asarray(y))) for x, y in splits())
-    steps = Run(DataLoader(training, 64, shuffle=True), stack, epochs=30).stacked().unwrap()
+    training, validation = (
+        Dataset.of_arrays((jnp.asarray(x), jnp.asarray(y))) for x, y in splits()
+    )
+    steps = (
+        Run(DataLoader(training, 64, shuffle=True), stack, epochs=30).stacked().unwrap()
+    )
     weights, _ = jax.lax.scan(train_step, (jnp.zeros((64, 10)), jnp.zeros(10)), steps)
 
     _, batches = DataLoader(validation, 64).batches(stack).unwrap()
-    correct = sum(count_correct(weights, *pad_rows(batch, 64).unwrap()) for batch in batches)
+    correct = sum(
+        count_correct(weights, *pad_rows(batch, 64).unwrap()) for batch in batches
+    )
     print(f"Validation accuracy: {correct / validation.size:.1%}")
 
 

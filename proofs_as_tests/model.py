@@ -29,7 +29,7 @@ def epochs(loader, count):
 
 
 def exact(value):
-    """A plain value that is equal only for the same types, structure, dtypes and bits."""
+    """A plain value, equal only for the same types, structure, dtypes and bits."""
     if isinstance(value, str | bytes):
         return value
     if isinstance(value, np.ndarray | np.generic):
@@ -46,7 +46,9 @@ def exact(value):
 def tree_map(f, tree, *rest):
     """`f` over the leaves of tuples, named tuples and dicts."""
     if isinstance(tree, dict):
-        return {key: tree_map(f, tree[key], *(other[key] for other in rest)) for key in tree}
+        return {
+            key: tree_map(f, tree[key], *(other[key] for other in rest)) for key in tree
+        }
     if isinstance(tree, tuple):
         mapped = [tree_map(f, *group) for group in zip(tree, *rest, strict=True)]
         return type(tree)(*mapped) if hasattr(tree, "_fields") else tuple(mapped)

@@ -1,4 +1,4 @@
-"""The laws that every kind of storage obeys, as checks that other test modules can reuse."""
+"""The laws that every kind of storage obeys, as checks for other test modules."""
 
 import pickle
 
@@ -13,9 +13,15 @@ from .strategies import seeds
 programs = st.lists(
     st.one_of(
         seeds.map(lambda seed: lambda ds, _: ds.shuffle(seed)[1]),
-        st.builds(lambda n, side: lambda ds, _: ds.split_at(n)[side], st.integers(0, 9), st.integers(0, 1)),
+        st.builds(
+            lambda n, side: lambda ds, _: ds.split_at(n)[side],
+            st.integers(0, 9),
+            st.integers(0, 1),
+        ),
         st.slices(9).map(lambda cut: lambda ds, _: ds[cut]),
-        st.lists(st.integers(0, 99)).map(lambda xs: lambda ds, _: ds.take([x % len(ds) for x in xs if ds])),
+        st.lists(st.integers(0, 99)).map(
+            lambda xs: lambda ds, _: ds.take([x % len(ds) for x in xs if ds])
+        ),
         st.sampled_from(
             [
                 lambda ds, other: ds.append(other),
@@ -36,13 +42,19 @@ def observe(ds, seed):
     """Everything that Lean's operations can tell about a dataset."""
     loader = DataLoader(ds, 3, shuffle=True, seed=seed)
     epochs = [loader.epoch(), loader.epoch_array(), loader.epoch_collate(stack)]
-    results = [ds.batches(2), ds.batches_array(4), *(epoch.map(lambda pair: pair[1]) for epoch in epochs)]
+    results = [
+        ds.batches(2),
+        ds.batches_array(4),
+        *(epoch.map(lambda pair: pair[1]) for epoch in epochs),
+    ]
     outcomes = [getattr(result, "message", None) or result.value for result in results]
-    return model.exact([ds.size, ds.is_empty, ds.to_list(), list(ds), ds.get(1), ds.get(99), outcomes])
+    return model.exact(
+        [ds.size, ds.is_empty, ds.to_list(), list(ds), ds.get(1), ds.get(99), outcomes]
+    )
 
 
 def check_indistinguishable(ds, other, samples, program, seed):
-    """`ds` holds `samples` and `other` holds them in reverse, in any kinds of storage."""
+    """`ds` holds `samples` and `other` holds them in reverse, in any storage."""
     plain, plain_other = Dataset.of_list(samples), Dataset.of_list(samples[::-1])
     for operation in program:
         ds, plain = operation(ds, other), operation(plain, plain_other)

@@ -6,7 +6,15 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-from runtime_train import DataLoader, Dataset, Run, balanced, by_length, in_order, weighted
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Run,
+    balanced,
+    by_length,
+    in_order,
+    weighted,
+)
 
 Pair = namedtuple("Pair", "left right")
 
@@ -22,10 +30,16 @@ datasets = st.builds(lambda make, xs: make(xs), makers, lists)
 nonempty_datasets = st.builds(lambda make, xs: make(xs), makers, nonempty_lists)
 seeds = st.integers(0, 2**31 + 5) | st.integers(0, 2**80)
 batch_sizes = st.integers(1, 12) | st.sampled_from([31, 10**20])
-loaders = st.builds(DataLoader, nonempty_datasets, batch_sizes, st.booleans(), seeds, st.booleans())
-any_loaders = st.builds(DataLoader, datasets, st.integers(0, 12), st.booleans(), seeds, st.booleans())
+loaders = st.builds(
+    DataLoader, nonempty_datasets, batch_sizes, st.booleans(), seeds, st.booleans()
+)
+any_loaders = st.builds(
+    DataLoader, datasets, st.integers(0, 12), st.booleans(), seeds, st.booleans()
+)
 
-numeric_dtypes = st.sampled_from(["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "c8"]).map(np.dtype)
+numeric_dtypes = st.sampled_from(
+    ["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "c8"]
+).map(np.dtype)
 row_shapes = npst.array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=3)
 
 
@@ -75,14 +89,24 @@ def samplers(size):
 
 @st.composite
 def runs(draw, plain=False):
-    """Runs over the samples `0 .. size-1`: with any sampler and transform, unless `plain`."""
+    """Runs over the samples `0 .. size-1`."""
     size, batch_size = draw(st.integers(1, 16)), draw(st.integers(1, 7))
     sampler = None if plain else draw(st.none() | samplers(size))
     dataset = draw(makers)(range(size))
     count = len(Run(DataLoader(dataset, 1), list, sampler=sampler))
     shuffle = sampler is None and draw(st.booleans())
     loader = DataLoader(
-        dataset, batch_size, shuffle, draw(seeds), count >= batch_size and draw(st.booleans())
+        dataset,
+        batch_size,
+        shuffle,
+        draw(seeds),
+        count >= batch_size and draw(st.booleans()),
     )
     transform = None if plain else draw(st.sampled_from([None, jitter]))
-    return Run(loader, list, epochs=draw(st.integers(1, 4)), sampler=sampler, transform=transform)
+    return Run(
+        loader,
+        list,
+        epochs=draw(st.integers(1, 4)),
+        sampler=sampler,
+        transform=transform,
+    )

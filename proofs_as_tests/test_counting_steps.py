@@ -20,7 +20,9 @@ from runtime_train import DataLoader, Dataset
 def test_step_counts(size, batch_size, steps, dropping, last):
     dataset = Dataset.of_arrays(np.arange(size))
     _, kept = DataLoader(dataset, batch_size, shuffle=True).epoch().unwrap()
-    _, full = DataLoader(dataset, batch_size, shuffle=True, drop_last=True).epoch().unwrap()
+    _, full = (
+        DataLoader(dataset, batch_size, shuffle=True, drop_last=True).epoch().unwrap()
+    )
     assert (len(kept), len(full), len(kept[-1])) == (steps, dropping, last)
 
 
@@ -30,7 +32,9 @@ def test_an_order_is_cut_in_turn():
 
 
 def test_every_sample_sits_out_with_probability_r_over_n():
-    loader = DataLoader(Dataset.of_arrays(np.arange(1077)), 64, shuffle=True, drop_last=True)
+    loader = DataLoader(
+        Dataset.of_arrays(np.arange(1077)), 64, shuffle=True, drop_last=True
+    )
     epochs, p, sat_out = 4000, 53 / 1077, np.zeros(1077)
     for _ in range(epochs):
         loader, _ = loader.batches().unwrap()

@@ -45,7 +45,9 @@ def test_batches_join_back_to_the_dataset(ds, size):
 
 @given(nonempty_datasets, batch_sizes)
 def test_batches_array_agrees_with_batches(ds, size):
-    assert ds.batches_array(size).value == [tuple(batch) for batch in ds.batches(size).value]
+    assert ds.batches_array(size).value == [
+        tuple(batch) for batch in ds.batches(size).value
+    ]
 
 
 @given(datasets, st.text(), st.sampled_from([Dataset.batches, Dataset.batches_array]))
@@ -90,7 +92,9 @@ def test_seeds_equal_modulo_the_period_shuffle_alike(ds, seed):
 
 
 def test_seed_zero_puts_sample_zero_first_up_to_442917_samples():
-    first = [Dataset.of_source(range(size)).shuffle(0)[1][0] for size in (442_917, 442_918)]
+    first = [
+        Dataset.of_source(range(size)).shuffle(0)[1][0] for size in (442_917, 442_918)
+    ]
     assert first == [0, 442_917]
 
 
@@ -113,7 +117,9 @@ def test_map_keeps_identity(ds):
 
 @given(datasets)
 def test_map_keeps_composition(ds):
-    assert ds.map(double).map(str).to_list() == ds.map(lambda x: str(double(x))).to_list()
+    assert (
+        ds.map(double).map(str).to_list() == ds.map(lambda x: str(double(x))).to_list()
+    )
 
 
 @given(datasets)
@@ -126,7 +132,10 @@ def test_map_applies_at_once_and_once_a_sample_in_order(ds):
 
 @given(datasets, seeds)
 def test_map_commutes_with_shuffle(ds, seed):
-    assert ds.map(double).shuffle(seed)[1].to_list() == ds.shuffle(seed)[1].map(double).to_list()
+    assert (
+        ds.map(double).shuffle(seed)[1].to_list()
+        == ds.shuffle(seed)[1].map(double).to_list()
+    )
 
 
 @given(datasets, datasets)
@@ -136,7 +145,9 @@ def test_append_concatenates(a, b):
 
 @given(datasets, makers)
 def test_append_has_the_empty_dataset_as_identity(ds, make):
-    assert ds.append(make([])).to_list() == make([]).append(ds).to_list() == ds.to_list()
+    assert (
+        ds.append(make([])).to_list() == make([]).append(ds).to_list() == ds.to_list()
+    )
 
 
 @given(datasets, datasets, datasets)
@@ -159,7 +170,13 @@ def test_slices_are_a_tuples(make, xs, first, second):
 def test_no_operation_changes_its_input(make, xs, seed, size):
     given_list = list(xs)
     ds = make(given_list)
-    ds.shuffle(seed), ds.split_at(size), ds.append(ds), ds.map(double), ds.batches_array(size)
+    (
+        ds.shuffle(seed),
+        ds.split_at(size),
+        ds.append(ds),
+        ds.map(double),
+        ds.batches_array(size),
+    )
     ds.to_list().clear()
     ds.batches(size).map(lambda batches: [batch.clear() for batch in batches])
     assert given_list == xs

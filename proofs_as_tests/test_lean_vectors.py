@@ -24,7 +24,9 @@ def dataset(request, case):
 
 
 def loader_of(dataset, case):
-    return DataLoader(dataset, case["batch_size"], case["shuffle"], case["seed"], case["drop_last"])
+    return DataLoader(
+        dataset, case["batch_size"], case["shuffle"], case["seed"], case["drop_last"]
+    )
 
 
 def test_every_vector_has_a_test():
@@ -40,7 +42,10 @@ def test_lcg_next(case):
 @vectors("shuffle_pairs")
 def test_shuffle_pairs(case):
     pairs = tuple(map(tuple, case["pairs"]))
-    assert shuffle_pairs(case["seed"], list(range(case["n"]))) == (case["next_seed"], pairs)
+    assert shuffle_pairs(case["seed"], list(range(case["n"]))) == (
+        case["next_seed"],
+        pairs,
+    )
 
 
 @vectors("shuffle")
@@ -51,7 +56,10 @@ def test_shuffle(case, dataset):
 
 @vectors("split_at")
 def test_split_at(case, dataset):
-    assert [part.to_list() for part in dataset.split_at(case["at"])] == [case["left"], case["right"]]
+    assert [part.to_list() for part in dataset.split_at(case["at"])] == [
+        case["left"],
+        case["right"],
+    ]
 
 
 @vectors("get")
@@ -75,29 +83,47 @@ def test_epoch(case, dataset):
         assert loader.epoch(tag="t").message == case["error"]
     for expected in case.get("ok", []):
         loader, batches = loader.epoch(tag="t").value
-        got = {"batches": batches, "next_dataset": loader.dataset.to_list(), "next_seed": loader.seed}
+        got = {
+            "batches": batches,
+            "next_dataset": loader.dataset.to_list(),
+            "next_seed": loader.seed,
+        }
         assert got == expected
 
 
 @vectors("epoch_collate")
 def test_epoch_collate(case, dataset):
     def collate(batch):
-        return Ok(sum(batch)) if sum(batch) % case["modulus"] else Err(f"bad sum {sum(batch)}")
+        return (
+            Ok(sum(batch))
+            if sum(batch) % case["modulus"]
+            else Err(f"bad sum {sum(batch)}")
+        )
 
     result = loader_of(dataset, case).epoch_collate(collate, tag="t")
     if "error" in case:
         assert result.message == case["error"]
     else:
-        assert {"batches": result.value[1], "next_seed": result.value[0].seed} == case["ok"]
+        assert {"batches": result.value[1], "next_seed": result.value[0].seed} == case[
+            "ok"
+        ]
 
 
 @vectors("large_epochs")
 def test_large_epochs(case, dataset):
-    run = Run(DataLoader(dataset, case["n"], True, case["seed"]), list, epochs=len(case["epochs"]))
+    run = Run(
+        DataLoader(dataset, case["n"], True, case["seed"]),
+        list,
+        epochs=len(case["epochs"]),
+    )
     seed = case["seed"]
     for expected, step in zip(case["epochs"], run, strict=True):
         seed, dataset = dataset.shuffle(seed)
         order = np.array(dataset.to_list(), "<i8")
         sha256 = hashlib.sha256(order).hexdigest()
-        assert {"next_seed": seed, "first": order[:5].tolist(), "sha256": sha256} == expected
-        assert step.checkpoint()["order"] == expected["sha256"][:32]
+        assert {
+            "next_seed": seed,
+            "first": order[:5].tolist(),
+            "sha256": sha256,
+        } == expected
+        assert step.indices == tuple(order.tolist())

@@ -43,7 +43,9 @@ def test_steps_are_the_ceiling_or_with_drop_last_the_floor(loader):
 def test_the_next_loader_holds_the_next_seed_and_the_whole_shuffled_dataset(loader):
     loader = attrs.evolve(loader, shuffle=True)
     seed, xs = model.shuffle(loader.seed, loader.dataset.to_list())
-    assert loader.epoch().value[0] == attrs.evolve(loader, seed=seed, dataset=Dataset.of_list(xs))
+    assert loader.epoch().value[0] == attrs.evolve(
+        loader, seed=seed, dataset=Dataset.of_list(xs)
+    )
 
 
 @given(loaders)
@@ -55,13 +57,19 @@ def test_an_unshuffled_loader_comes_back_equal(loader):
 @given(loaders)
 def test_epoch_array_agrees_with_epoch(loader):
     following, batches = loader.epoch().value
-    assert loader.epoch_array().value == (following, [tuple(batch) for batch in batches])
+    assert loader.epoch_array().value == (
+        following,
+        [tuple(batch) for batch in batches],
+    )
 
 
 @given(loaders, st.sampled_from([repr, lambda batch: Ok(repr(batch))]))
 def test_epoch_collate_maps_over_epoch(loader, collate):
     following, batches = loader.epoch().value
-    assert loader.epoch_collate(collate).value == (following, [repr(batch) for batch in batches])
+    assert loader.epoch_collate(collate).value == (
+        following,
+        [repr(batch) for batch in batches],
+    )
 
 
 @given(loaders, st.data())
@@ -81,7 +89,10 @@ def test_epoch_collate_stops_at_the_first_error(loader, data):
 @given(loaders, st.slices(30))
 @example(DataLoader(Dataset.of_list(range(9)), 2), slice(None, None, 2))
 def test_lazy_batches_are_the_epoch_however_they_are_read(loader, cut):
-    (following, eager), (lazy_following, lazy) = loader.epoch().value, loader.batches().value
+    (following, eager), (lazy_following, lazy) = (
+        loader.epoch().value,
+        loader.batches().value,
+    )
     assert lazy_following == following
     assert list(lazy) == list(lazy) == [lazy[i] for i in range(len(lazy))] == eager
     assert list(lazy[cut]) == lazy[cut].collect().value == eager[cut]

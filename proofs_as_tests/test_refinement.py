@@ -5,9 +5,17 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, Run, Shard, lcg_next, shuffle_pairs, stack
-from runtime_train.draws import _log
-from runtime_train.permutation import BLOCK, lcg_jump, packed_sort, radix_sort
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Run,
+    Shard,
+    lcg_next,
+    shuffle_pairs,
+    stack,
+)
+from runtime_train._order.draws import _log
+from runtime_train._storage.shuffle import BLOCK, lcg_jump, packed_sort, radix_sort
 
 from . import model
 from .strategies import batch_sizes, makers, seeds, tables
@@ -46,7 +54,9 @@ def test_shuffle_and_both_sorts_agree_where_the_method_changes(size, make, seed)
 @example(0, [2**32 - 1, 0], packed_sort)
 @example(0, [2**32, 0], packed_sort)
 def test_both_sorts_carry_any_order_along(seed, order, sort):
-    assert sort(seed, np.array(order, np.intp)).tolist() == model.shuffle(seed, order)[1]
+    assert (
+        sort(seed, np.array(order, np.intp)).tolist() == model.shuffle(seed, order)[1]
+    )
 
 
 @given(seeds, st.sampled_from([2**31, 2**32, 2**40]), st.slices(12))
@@ -68,7 +78,9 @@ def test_gathering_columns_equals_stacking_rows(table, batch_size, shuffle, seed
     size, tree = table
     loader = DataLoader(Dataset.of_arrays(tree), batch_size, shuffle, seed)
     samples = model.rows(tree, size)
-    stacked = [stack([samples[i] for i in batch]).value for batch in model.epochs(loader, 1)]
+    stacked = [
+        stack([samples[i] for i in batch]).value for batch in model.epochs(loader, 1)
+    ]
     assert model.exact(loader.epoch_collate(stack).value[1]) == model.exact(stacked)
 
 
@@ -76,7 +88,11 @@ def test_gathering_columns_equals_stacking_rows(table, batch_size, shuffle, seed
 def test_a_run_of_columns_stacks_as_a_run_of_rows_does(table, batch_size, seed, rank):
     def stacked(dataset):
         loader = DataLoader(dataset, batch_size, shuffle=True, seed=seed)
-        return Run(loader, stack, epochs=2, shard=Shard(rank, 3), idle="fill")[1:].stacked().value
+        return (
+            Run(loader, stack, epochs=2, shard=Shard(rank, 3), idle="fill")[1:]
+            .stacked()
+            .value
+        )
 
     size, tree = table
     assert model.exact(stacked(Dataset.of_arrays(tree))) == model.exact(

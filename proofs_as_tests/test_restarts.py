@@ -1,10 +1,16 @@
-"""A job that steps, saves, restarts and changes its ranks at random never leaves the one run."""
+"""A job that saves, restarts and changes its ranks at random stays on the one run."""
 
 import json
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+)
 
 from .strategies import runs
 from .test_shard_laws import ranks, world_sizes
@@ -21,23 +27,36 @@ class Job(RuleBasedStateMachine):
     def restart(self, world_size, idle):
         checkpoint, trained = self.saved
         self.trained, self.last = list(trained), []
-        self.ranks = [list(r.resume(json.loads(checkpoint)).value) for r in ranks(self.run, world_size, idle)]
+        self.ranks = [
+            list(r.resume(json.loads(checkpoint)).value)
+            for r in ranks(self.run, world_size, idle)
+        ]
 
     @precondition(lambda self: any(self.ranks))
     @rule()
     def step(self):
         number = min(steps[0].number for steps in self.ranks if steps)
-        self.last = [steps.pop(0) for steps in self.ranks if steps and steps[0].number == number]
-        self.trained.append([sample for step in self.last if step.weight for sample in step.batch])
+        self.last = [
+            steps.pop(0) for steps in self.ranks if steps and steps[0].number == number
+        ]
+        self.trained.append(
+            [sample for step in self.last if step.weight for sample in step.batch]
+        )
 
     @precondition(lambda self: self.last)
     @rule(data=st.data())
     def save(self, data):
-        self.saved = json.dumps(data.draw(st.sampled_from(self.last)).checkpoint()), list(self.trained)
+        self.saved = (
+            json.dumps(data.draw(st.sampled_from(self.last)).checkpoint()),
+            list(self.trained),
+        )
 
     @invariant()
     def follows_the_uninterrupted_run(self):
-        assert self.trained == self.expected[: len(self.trained) if any(self.ranks) else None]
+        assert (
+            self.trained
+            == self.expected[: len(self.trained) if any(self.ranks) else None]
+        )
 
 
 TestJob = Job.TestCase

@@ -25,7 +25,9 @@ def test_ok_is_a_right_identity(result):
 
 @given(results)
 def test_and_then_is_associative(result):
-    assert result.and_then(halve).and_then(halve) == result.and_then(lambda n: halve(n).and_then(halve))
+    assert result.and_then(halve).and_then(halve) == result.and_then(
+        lambda n: halve(n).and_then(halve)
+    )
 
 
 @given(results)

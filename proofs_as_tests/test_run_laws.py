@@ -15,7 +15,10 @@ from .strategies import jitter, runs, seeds
 
 
 def facts(steps):
-    return [(s.number, s.epoch, s.index, s.ends_epoch, s.indices, s.seed, s.weight, s.batch) for s in steps]
+    return [
+        (s.number, s.epoch, s.index, s.ends_epoch, s.indices, s.seed, s.weight, s.batch)
+        for s in steps
+    ]
 
 
 def round_trip(checkpoint):
@@ -30,13 +33,17 @@ def test_a_run_equals_threading_epoch_in_any_reading_order(run, data):
         threaded += batches
     for number in data.draw(st.permutations(range(len(threaded)))):
         assert run[number].batch == list(run[number].indices) == threaded[number]
-    assert [step.batch for step in run] == threaded == model.epochs(run.loader, run.epochs)
+    assert (
+        [step.batch for step in run] == threaded == model.epochs(run.loader, run.epochs)
+    )
 
 
 @given(runs())
 def test_steps_know_their_place(run):
     steps = len(run) // run.epochs
-    places = [(n, n // steps, n % steps, n % steps == steps - 1) for n in range(len(run))]
+    places = [
+        (n, n // steps, n % steps, n % steps == steps - 1) for n in range(len(run))
+    ]
     assert [fact[:4] for fact in facts(run)] == places
 
 
@@ -67,7 +74,10 @@ def test_resuming_a_slice_keeps_its_later_steps(run, cut, data):
 @given(runs(), st.integers(0, 6), st.data())
 def test_a_checkpoint_does_not_depend_on_epochs(run, epochs, data):
     saved, other = data.draw(st.sampled_from(run)), attrs.evolve(run, epochs=epochs)
-    assert facts(other.resume(saved.checkpoint()).value) == facts(other)[saved.number + 1 :]
+    assert (
+        facts(other.resume(saved.checkpoint()).value)
+        == facts(other)[saved.number + 1 :]
+    )
 
 
 @given(runs(), st.slices(40))

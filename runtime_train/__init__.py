@@ -1,22 +1,37 @@
 """TorchLean's `Dataset` and `DataLoader` as pure Python values, exact to the bit."""
 
-from .batches import Batches
-from .collate import stack
+# The port.
 from .dataset import Dataset
 from .lcg import lcg_next, shuffle_pairs
 from .loader import DataLoader
-from .padding import pad, pad_rows
 from .result import Err, Ok, Result, ResultError, tag_error
-from .run import Run
-from .samplers import Sampler, balanced, by_length, in_order, weighted
-from .shard import Shard
-from .step import Step
+
+# isort: split
+# What is built on it.
+from ._collate.pad import pad
+from ._collate.pad_rows import pad_rows
+from ._collate.protocol import Collate
+from ._collate.stack import stack
+from ._order.samplers import balanced, by_length, in_order, weighted
+from ._order.shard import Idle, Shard
+from ._run.checkpoint import Checkpoint
+from ._run.recipe import Transform
+from ._run.run import Run
+from ._run.schedule import Sampler
+from ._run.step import MicroStep, Step
+from ._storage.batches import Batches
+from ._storage.source import MapStyle
 
 __all__ = [
     "Batches",
+    "Checkpoint",
+    "Collate",
     "DataLoader",
     "Dataset",
     "Err",
+    "Idle",
+    "MapStyle",
+    "MicroStep",
     "Ok",
     "Result",
     "ResultError",
@@ -24,6 +39,7 @@ __all__ = [
     "Sampler",
     "Shard",
     "Step",
+    "Transform",
     "balanced",
     "by_length",
     "in_order",

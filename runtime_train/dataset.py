@@ -1,28 +1,22 @@
 """`Dataset`: Lean's definitions in Lean's order, then what Python adds."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, Protocol, SupportsIndex, TypeVar, overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, SupportsIndex, TypeVar, overload
 
 import attrs
 
-from .arguments import flag, integer, natural
-from .batches import Batches
-from .columns import Columns
-from .orders import own_indices, require_within
-from .result import Result
-from .samples import Samples
-from .stores import Source
+from ._base.arguments import flag, function, integer, natural
+from ._base.indices import own_indices, require_within
+from ._collate.stack import Arrays
+from ._storage.columns import Columns
+from ._storage.samples import samples_of, view_of
+from ._storage.source import MapStyle, Source
+from ._storage.view import View
+from .result import Err, Ok, Result, tag_error
 
 T = TypeVar("T")
 U = TypeVar("U")
 T_co = TypeVar("T_co", covariant=True)
-
-
-class MapStyle(Protocol[T_co]):
-    """What `Dataset.of_source` reads."""
-
-    def __len__(self) -> int: ...
-    def __getitem__(self, index: int, /) -> T_co: ...
 
 
 @attrs.frozen(init=False, repr=False, unsafe_hash=False)
@@ -34,10 +28,10 @@ class Dataset(Generic[T_co]):
     Ok([[0, 4, 9, 2], [8, 6, 5, 7], [1, 3]])
     """
 
-    data: Samples[T_co]
+    data: Sequence[T_co]
 
     def __init__(self, data: Iterable[T_co]) -> None:
-        object.__setattr__(self, "data", Samples.of(data))
+        self.__attrs_init__(samples_of(data))
 
     @staticmethod
     def of_list(xs: Iterable[T]) -> "Dataset[T]":
@@ -46,7 +40,7 @@ class Dataset(Generic[T_co]):
 
     def to_list(self) -> list[T_co]:
         """Lean's `toList`: a new list of the samples."""
-        return self.data.to_list()
+        return view_of(self).to_list()
 
     @property
     def size(self) -> int:
@@ -61,15 +55,26 @@ class Dataset(Generic[T_co]):
     def get(self, i: SupportsIndex) -> T_co | None:
         """Lean's `get?`: sample `i`, or `None` outside `0 .. size-1`."""
         i = integer("i", i)
-        return self.data[i] if 0 <= i < self.size else None
+        if 0 <= i < self.size:
+            return self.data[i]
+        return None
 
     def map(self, f: Callable[[T_co], U]) -> "Dataset[U]":
         """Lean's `map`: `f` applied now, once to each sample, in order."""
-        return Dataset(self.data.map(f))
+        function("f", f, "str")
+        results: list[U] = []
+        for sample in self.data:
+            try:
+                results.append(f(sample))
+            except Exception as error:
+                error.add_note(f"while mapping sample {len(results)}")
+                raise
+        return Dataset(results)
 
     def append(self, other: "Dataset[T_co]") -> "Dataset[T_co]":
         """Lean's `append`: these samples, then the other's."""
-        return Dataset(self.data + require_dataset("other", other).data)
+        require_dataset("other", other)
+        return Dataset(view_of(self).append(view_of(other)))
 
     def split_at(self, n: SupportsIndex) -> "tuple[Dataset[T_co], Dataset[T_co]]":
         """Lean's `splitAt`: the first `n` samples, and the rest."""
@@ -77,42 +82,62 @@ class Dataset(Generic[T_co]):
         return Dataset(self.data[:n]), Dataset(self.data[n:])
 
     def shuffle(self, seed: SupportsIndex) -> "tuple[int, Dataset[T_co]]":
-        """Lean's `shuffle`: the next seed, and the samples by their `shuffle_pairs` keys."""
-        next_seed, data = self.data.shuffled(natural("seed", seed))
-        return next_seed, Dataset(data)
+        """Lean's `shuffle`: the next seed, and the samples as `lcg.shuffle` sorts."""
+        next_seed, shuffled = view_of(self).shuffled(natural("seed", seed))
+        return next_seed, Dataset(shuffled)
 
-    def batches(self, batch_size: SupportsIndex, *, tag: str = "batches") -> Result[list[list[T_co]]]:
-        """Lean's `batches`: consecutive runs of `batch_size`, of which the last may be shorter."""
-        size = natural("batch_size", batch_size)
-        return Batches.of(self.data, size, list, tag).and_then(Batches.collect)
+    def batches(
+        self, batch_size: SupportsIndex, *, tag: str = "batches"
+    ) -> Result[list[list[T_co]]]:
+        """Lean's `batches`: consecutive runs of `batch_size`. The last may be short."""
+        batch_size = natural("batch_size", batch_size)
+        if batch_size == 0:
+            return Err(tag_error(tag, "batchSize must be > 0"))
+        if self.is_empty:
+            return Err(tag_error(tag, "empty dataset"))
+        read = view_of(self).read
+        starts = range(0, self.size, batch_size)
+        return Ok([read(slice(start, start + batch_size)) for start in starts])
 
     def batches_array(
         self, batch_size: SupportsIndex, *, tag: str = "batches_array"
     ) -> Result[list[tuple[T_co, ...]]]:
         """Lean's `batchesArray`: `batches`, each a tuple."""
-        return self.batches(batch_size, tag=tag).map(lambda batches: [tuple(b) for b in batches])
+        batches = self.batches(batch_size, tag=tag)
+        if isinstance(batches, Err):
+            return batches
+        return Ok([tuple(batch) for batch in batches.value])
 
     # Beyond Lean.
 
+    @overload
+    @staticmethod
+    def of_arrays(tree: Arrays, copy: bool = True) -> "Dataset[Arrays]": ...
+    @overload
+    @staticmethod
+    def of_arrays(tree: object, copy: bool = True) -> "Dataset[Any]": ...
     @staticmethod
     def of_arrays(tree: object, copy: bool = True) -> "Dataset[Any]":
-        """The rows of an array, or of nested tuples and dicts of arrays with one length.
+        """The rows of an array, or of nested tuples and dicts of arrays of one length.
 
         >>> Dataset.of_arrays({"x": [[1, 2], [3, 4]], "name": ["a", "b"]})[1]
         {'x': array([3, 4]), 'name': 'b'}
         """
-        return Dataset(Samples(Columns.of(tree, flag("copy", copy))))
+        return Dataset(View.of(Columns.of(tree, flag("copy", copy))))
 
     @staticmethod
-    def of_source(source: MapStyle[T]) -> "Dataset[T]":
-        """The samples of a map-style dataset, each read only when it is needed."""
-        return Dataset(Samples(Source(source)))
+    def of_source(source: MapStyle[T], key: object = None) -> "Dataset[T]":
+        """The samples of a map-style dataset, each read only when it is needed.
+
+        `key` is plain data, such as file names, that tells a checkpoint which they are.
+        """
+        return Dataset(View.of(Source.of(source, key)))
 
     def take(self, indices: Iterable[SupportsIndex]) -> "Dataset[T_co]":
         """The samples at these indices. Raises `IndexError` outside `0 .. size-1`."""
         picks = own_indices("indices", indices)
         require_within("indices", picks, self.size)
-        return Dataset(self.data.pick(picks))
+        return Dataset(view_of(self).pick(picks))
 
     def __len__(self) -> int:
         return self.size
@@ -124,19 +149,25 @@ class Dataset(Generic[T_co]):
     def __getitem__(self, key: SupportsIndex) -> T_co: ...
     @overload
     def __getitem__(self, key: slice) -> "Dataset[T_co]": ...
-    def __getitem__(self, key: SupportsIndex | slice) -> "T_co | Dataset[T_co]":
-        return Dataset(self.data[key]) if isinstance(key, slice) else self.data[key]
+    def __getitem__(self, key: Any) -> "T_co | Dataset[T_co]":
+        if isinstance(key, slice):
+            return Dataset(self.data[key])
+        sample: T_co = self.data[key]
+        return sample
 
     def __repr__(self) -> str:
-        return f"Dataset({self.size} samples, {self.data.kind})"
+        return f"Dataset({self.size} samples, {view_of(self).store.kind})"
 
 
 def require_dataset(name: str, value: Dataset[T]) -> Dataset[T]:
     """`value`, refused with the repair unless it is a `Dataset`."""
-    if not isinstance(value, Dataset):
-        hint = "; and unpack the pair that shuffle or split_at gives" if isinstance(value, tuple) else ""
-        raise TypeError(
-            f"{name} must be a Dataset, not a {type(value).__name__}; wrap arrays in Dataset.of_arrays, "
-            "a list in Dataset.of_list, a PyTorch or Hugging Face dataset in Dataset.of_source" + hint
-        )
-    return value
+    if isinstance(value, Dataset):
+        return value
+    message = (
+        f"{name} must be a Dataset, not a {type(value).__name__}; "
+        "wrap arrays in Dataset.of_arrays, a list in Dataset.of_list, "
+        "a PyTorch or Hugging Face dataset in Dataset.of_source"
+    )
+    if isinstance(value, tuple):
+        message += "; and unpack the pair that shuffle or split_at gives"
+    raise TypeError(message)

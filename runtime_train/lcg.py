@@ -1,9 +1,9 @@
-"""Lean's generator and sort keys, as Lean states them. `permutation.py` is the fast form."""
+"""Lean's generator and its shuffle, as Lean states them."""
 
 from collections.abc import Iterable
 from typing import TypeVar
 
-from .arguments import natural
+from ._base.arguments import natural
 
 T = TypeVar("T")
 
@@ -27,8 +27,22 @@ def shuffle_pairs(seed: int, xs: Iterable[T]) -> tuple[int, tuple[tuple[int, T],
     >>> shuffle_pairs(0, "ab")
     (1406932606, ((12345, 'a'), (1406932606, 'b')))
     """
-    state, pairs = natural("seed", seed), []
+    state = natural("seed", seed)
+    pairs = []
     for x in xs:
         state = lcg_next(state)
         pairs.append((state, x))
     return state, tuple(pairs)
+
+
+def shuffle(seed: int, xs: Iterable[T]) -> tuple[int, list[T]]:
+    """Lean's `shuffle`: the last state, and the elements by ascending key.
+
+    `Dataset.shuffle` gives this by vector operations, and a law ties the two.
+
+    >>> shuffle(0, range(10))
+    (551188310, [0, 4, 9, 2, 8, 6, 5, 7, 1, 3])
+    """
+    state, pairs = shuffle_pairs(seed, xs)
+    by_key = sorted(pairs, key=lambda pair: pair[0])
+    return state, [x for _, x in by_key]

@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, TypeVar, overload
 
 import attrs
 
-from .arguments import flag, natural
-from .batches import Batches, batch_count
+from ._base.arguments import flag, function, natural
+from ._base.display import brief
+from ._collate.protocol import Collate
+from ._collate.stack import Arrays, Stack
+from ._order.cuts import batch_count
+from ._storage.batches import Batches, gathers, lazy_batches
+from ._storage.samples import view_of
+from ._storage.shuffle import shuffle_refusal
 from .dataset import Dataset, require_dataset
-from .display import brief
-from .permutation import shuffle_refusal
 from .result import Err, Ok, Result, tag_error
 
 B = TypeVar("B")
@@ -18,7 +22,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 @attrs.frozen(init=False, unsafe_hash=False)
 class DataLoader(Generic[T_co]):
-    """A dataset and how to batch it. An epoch gives its batches and the loader for the next.
+    """A dataset and how to batch it. An epoch gives the next loader and its batches.
 
     >>> loader = DataLoader(Dataset.of_list(range(10)), batch_size=4, shuffle=True)
     >>> loader, batches = loader.epoch().unwrap()
@@ -48,16 +52,45 @@ class DataLoader(Generic[T_co]):
             flag("drop_last", drop_last),
         )
 
-    def epoch(self, *, tag: str = "epoch") -> "Result[tuple[DataLoader[T_co], list[list[T_co]]]]":
+    def epoch(
+        self, *, tag: str = "epoch"
+    ) -> "Result[tuple[DataLoader[T_co], list[list[T_co]]]]":
         """Lean's `epoch`: the next loader, and this epoch's batches as lists."""
-        return self.epoch_collate(list, tag=tag)
+        loader = self._next_loader(tag)
+        if isinstance(loader, Err):
+            return loader
+        result = loader.dataset.batches(self.batch_size, tag=tag)
+        if isinstance(result, Err):
+            return result
+        batches = result.value
+        if self.drop_last:
+            batches = [batch for batch in batches if len(batch) == self.batch_size]
+        return Ok((loader, batches))
+
+    def _next_loader(self, tag: str) -> "DataLoader[T_co] | Err":
+        """How `epoch` begins: the next seed and the shuffled dataset, if asked for."""
+        if not self.shuffle or self.batch_size == 0:  # that epoch fails in any order
+            return self
+        refusal = shuffle_refusal(self.dataset.size)  # beyond Lean: past 2**31 samples
+        if refusal:
+            return Err(tag_error(tag, refusal))
+        seed, dataset = self.dataset.shuffle(self.seed)
+        return DataLoader(dataset, self.batch_size, self.shuffle, seed, self.drop_last)
 
     def epoch_array(
         self, *, tag: str = "epoch_array"
     ) -> "Result[tuple[DataLoader[T_co], list[tuple[T_co, ...]]]]":
         """Lean's `epochArray`: `epoch`, each batch a tuple."""
-        return self.epoch_collate(tuple, tag=tag)
+        epoch = self.epoch(tag=tag)
+        if isinstance(epoch, Err):
+            return epoch
+        loader, batches = epoch.value
+        return Ok((loader, [tuple(batch) for batch in batches]))
 
+    @overload
+    def epoch_collate(
+        self: "DataLoader[Arrays]", collate: Stack, *, tag: str = ...
+    ) -> "Result[tuple[DataLoader[Arrays], list[Arrays]]]": ...
     @overload
     def epoch_collate(
         self, collate: Callable[[list[T_co]], Ok[B] | Err], *, tag: str = ...
@@ -66,35 +99,72 @@ class DataLoader(Generic[T_co]):
     def epoch_collate(
         self, collate: Callable[[list[T_co]], B], *, tag: str = ...
     ) -> "Result[tuple[DataLoader[T_co], list[B]]]": ...
-    def epoch_collate(self, collate: Callable[..., Any], *, tag: str = "epoch_collate") -> Any:
-        """Lean's `epochCollate`: `epoch`, each batch collated. The first `Err` ends it."""
+    def epoch_collate(
+        self, collate: Collate[Any, Any], *, tag: str = "epoch_collate"
+    ) -> "Result[tuple[DataLoader[Any], list[Any]]]":
+        """Lean's `epochCollate`: `epoch`, each batch collated, up to an `Err`."""
+        function("collate", collate, "stack")
+        if gathers(view_of(self.dataset), collate):  # beyond Lean: the same, faster
+            return self._gathered_epoch(collate, tag)
+        epoch = self.epoch(tag=tag)
+        if isinstance(epoch, Err):
+            return epoch
+        loader, batches = epoch.value
+        collated: list[object] = []
+        for batch in batches:
+            try:
+                result = collate(batch)
+            except Exception as error:
+                error.add_note(f"while collating batch {len(collated)}")
+                raise
+            if isinstance(result, Err):
+                return result
+            collated.append(result.value if isinstance(result, Ok) else result)
+        return Ok((loader, collated))
+
+    # Beyond Lean.
+
+    @overload
+    def batches(
+        self, *, tag: str = ...
+    ) -> "Result[tuple[DataLoader[T_co], Batches[list[T_co]]]]": ...
+    @overload
+    def batches(
+        self: "DataLoader[Arrays]", collate: Stack, *, tag: str = ...
+    ) -> "Result[tuple[DataLoader[Arrays], Batches[Arrays]]]": ...
+    @overload
+    def batches(
+        self, collate: Callable[[list[T_co]], Ok[B] | Err], *, tag: str = ...
+    ) -> "Result[tuple[DataLoader[T_co], Batches[B]]]": ...
+    @overload
+    def batches(
+        self, collate: Callable[[list[T_co]], B], *, tag: str = ...
+    ) -> "Result[tuple[DataLoader[T_co], Batches[B]]]": ...
+    def batches(
+        self, collate: Collate[Any, Any] = list, *, tag: str = "batches"
+    ) -> "Result[tuple[DataLoader[Any], Batches[Any]]]":
+        """`epoch_collate`, with each batch built only when it is read."""
+        function("collate", collate, "stack")
+        if self.batch_size == 0 or self.dataset.is_empty:
+            failure = self.epoch(tag=tag)
+            assert isinstance(failure, Err)
+            return failure
+        loader = self._next_loader(tag)
+        if isinstance(loader, Err):
+            return loader
+        view = view_of(loader.dataset)
+        batches = lazy_batches(view, self.batch_size, self.drop_last, collate)
+        return Ok((loader, batches))
+
+    def _gathered_epoch(
+        self, collate: Collate[T_co, object], tag: str
+    ) -> "Result[tuple[DataLoader[T_co], list[object]]]":
+        """`epoch_collate` for a collate that reads whole columns, not samples."""
         epoch = self.batches(collate, tag=tag)
         if isinstance(epoch, Err):
             return epoch
         loader, batches = epoch.value
         return batches.collect().map(lambda collated: (loader, collated))
-
-    @overload
-    def batches(self, *, tag: str = ...) -> "Result[tuple[DataLoader[T_co], Batches[list[T_co]]]]": ...
-    @overload
-    def batches(
-        self, collate: Callable[[list[T_co]], Ok[B] | Err], *, tag: str = ...
-    ) -> "Result[tuple[DataLoader[T_co], Batches[B]]]": ...
-    @overload
-    def batches(
-        self, collate: Callable[[list[T_co]], B], *, tag: str = ...
-    ) -> "Result[tuple[DataLoader[T_co], Batches[B]]]": ...
-    def batches(self, collate: Callable[..., Any] = list, *, tag: str = "batches") -> Any:
-        """The body of Lean's `epoch`, with each batch built only when it is read."""
-        shuffle = self.shuffle and self.batch_size > 0  # an epoch that must fail needs none
-        if shuffle and (refusal := shuffle_refusal(self.dataset.size)):
-            return Err(tag_error(tag, refusal))
-        seed, dataset = self.dataset.shuffle(self.seed) if shuffle else (self.seed, self.dataset)
-        batches = Batches.of(dataset.data, self.batch_size, collate, tag, drop_last=self.drop_last)
-        loader = attrs.evolve(self, seed=seed, dataset=dataset)
-        return batches.map(lambda kept: (loader, kept))
-
-    # Beyond Lean.
 
     @property
     def num_batches(self) -> int:
@@ -105,8 +175,8 @@ class DataLoader(Generic[T_co]):
 
         def __iter__(self):
             raise TypeError(
-                "a DataLoader is a value, not an iterator; use "
-                "`loader, batches = loader.batches(stack).unwrap()`, or Run(loader, stack, epochs=...)"
+                "a DataLoader is a value, not an iterator; use `loader, batches = "
+                "loader.batches(stack).unwrap()`, or Run(loader, stack, epochs=...)"
             )
 
         def __len__(self):

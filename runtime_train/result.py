@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, fi
 
 import attrs
 
-from .display import brief
-from .equality import equal
+from ._arrays.equality import equal
+from ._base.display import brief
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -25,10 +25,14 @@ class _Outcome:
     if not TYPE_CHECKING:  # hidden, so that a type checker rejects unpacking too
 
         def __iter__(self):
-            raise TypeError(f"cannot unpack or iterate {self!r}; call .unwrap() on it first")
+            raise TypeError(
+                f"cannot unpack or iterate {self!r}; call .unwrap() on it first"
+            )
 
         def __bool__(self):
-            raise TypeError(f"{self!r} is neither true nor false; use isinstance(result, Ok)")
+            raise TypeError(
+                f"{self!r} is neither true nor false; use isinstance(result, Ok)"
+            )
 
 
 @final
@@ -54,18 +58,22 @@ class Ok(_Outcome, Generic[T_co]):
         """The result of `f` on the value."""
         result = f(self.value)
         if not isinstance(result, _Outcome):
-            raise TypeError(f"and_then needs an Ok or Err back, not {brief(result)}; use map")
+            raise TypeError(
+                f"and_then needs an Ok or Err back, not {brief(result)}; use map"
+            )
         return result
 
     def __eq__(self, other: object) -> bool:
-        return equal(self.value, other.value) if isinstance(other, Ok) else NotImplemented
+        if not isinstance(other, Ok):
+            return NotImplemented
+        return equal(self.value, other.value)
 
     def __repr__(self) -> str:
         return f"Ok({brief(self.value)})"
 
 
 @final
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen(repr=False, unsafe_hash=False)
 class Err(_Outcome):
     """A failure. It passes through `map` and `and_then` unchanged."""
 
@@ -82,9 +90,6 @@ class Err(_Outcome):
     def and_then(self, f: "Callable[[Any], Result[object]]") -> "Err":
         """This error."""
         return self
-
-    def __eq__(self, other: object) -> bool:
-        return self.message == other.message if isinstance(other, Err) else NotImplemented
 
     def __repr__(self) -> str:
         return f"Err({brief(self.message)})"

@@ -6,6 +6,10 @@ import sys
 import textwrap
 from pathlib import Path
 
+from runtime_train import stack
+from runtime_train._storage.batches import gathers
+from runtime_train._storage.samples import view_of
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -38,7 +42,11 @@ def python(*arguments, cwd=ROOT, check=True, **environment):
 
 
 def torchrun(ranks, *arguments, **options):
-    loopback = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
+    loopback = (
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    )
     interface = "lo0" if sys.platform == "darwin" else "lo"
     launcher = "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *loopback
     return python(*launcher, *arguments, GLOO_SOCKET_IFNAME=interface, **options)
@@ -46,6 +54,11 @@ def torchrun(ranks, *arguments, **options):
 
 def script(code, *arguments, **options):
     return python("-c", textwrap.dedent(code), *arguments, **options).stdout
+
+
+def is_gathered(dataset, collate=stack):
+    """Whether batches are built from whole columns, not sample by sample."""
+    return gathers(view_of(dataset), collate)
 
 
 def notes(raised):

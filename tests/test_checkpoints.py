@@ -7,7 +7,16 @@ import attrs
 import numpy as np
 import pytest
 
-from runtime_train import DataLoader, Dataset, Run, Shard, balanced, by_length, in_order, weighted
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Run,
+    Shard,
+    balanced,
+    by_length,
+    in_order,
+    weighted,
+)
 
 from .support import Counting, script
 
@@ -19,21 +28,29 @@ SAVED = RUN[7].checkpoint()
 
 def stored_runs():
     plain = DataLoader(DS, 4, seed=11)
-    noisy = {"transform": lambda sample, rng: [sample, rng.bit_generator.random_raw() % 1000]}
+    noisy = {
+        "transform": lambda sample, rng: [sample, rng.bit_generator.random_raw() % 1000]
+    }
     return {
         "in_turn": Run(plain, list, epochs=3),
         "shuffled": Run(LOADER, list, epochs=3, **noisy),
         "huge_seed": Run(DataLoader(DS, 3, True, 10**30, True), list, epochs=3),
         "weighted": Run(plain, list, epochs=3, sampler=weighted(range(10), 9)),
-        "no_replacement": Run(plain, list, epochs=3, sampler=weighted(range(10), 9, replacement=False)),
+        "no_replacement": Run(
+            plain, list, epochs=3, sampler=weighted(range(10), 9, replacement=False)
+        ),
         "balanced": Run(plain, list, epochs=3, sampler=balanced(list("aaaaaaabbc"))),
-        "by_length": Run(plain, list, epochs=3, sampler=by_length([3, 1, 4, 1, 5, 9, 2, 6, 5, 3])),
+        "by_length": Run(
+            plain, list, epochs=3, sampler=by_length([3, 1, 4, 1, 5, 9, 2, 6, 5, 3])
+        ),
     }
 
 
 @pytest.mark.parametrize("name", stored_runs())
 def test_saved_checkpoints_of_format_1_resume_to_the_same_batches(name):
-    stored = json.loads((Path(__file__).parent / "checkpoints" / "format_1.json").read_text())[name]
+    stored = json.loads(
+        (Path(__file__).parent / "checkpoints" / "format_1.json").read_text()
+    )[name]
     resumed = stored_runs()[name].resume(stored["checkpoint"]).unwrap()
     assert [step.batch for step in resumed] == stored["remaining"]
 
@@ -42,11 +59,14 @@ def test_a_save_in_epoch_3_resumes_in_a_new_process():
     code = """
         import json, sys
         from runtime_train import *
-        run = Run(DataLoader(Dataset.of_list(range(10)), 4, shuffle=True, seed=3), list, epochs=5)
+        loader = DataLoader(Dataset.of_list(range(10)), 4, shuffle=True, seed=3)
+        run = Run(loader, list, epochs=5)
         print([step.batch for step in run.resume(json.loads(sys.argv[1])).unwrap()])
     """
     assert (RUN[10].epoch, RUN[10].index) == (3, 1)
-    assert json.loads(script(code, json.dumps(RUN[10].checkpoint()))) == [step.batch for step in RUN[11:]]
+    assert json.loads(script(code, json.dumps(RUN[10].checkpoint()))) == [
+        step.batch for step in RUN[11:]
+    ]
 
 
 def test_a_save_on_an_epochs_last_batch_resumes_at_the_next_epochs_first():
@@ -57,8 +77,13 @@ def test_a_save_on_an_epochs_last_batch_resumes_at_the_next_epochs_first():
 
 def test_a_save_on_4_ranks_resumes_on_2():
     saved = attrs.evolve(RUN, shard=Shard(3, 4), idle="fill")[4].checkpoint()
-    left, right = (attrs.evolve(RUN, shard=Shard(rank, 2)).resume(saved).unwrap() for rank in range(2))
-    assert [a.batch + b.batch for a, b in zip(left, right, strict=True)] == [step.batch for step in RUN[5:]]
+    left, right = (
+        attrs.evolve(RUN, shard=Shard(rank, 2)).resume(saved).unwrap()
+        for rank in range(2)
+    )
+    assert [a.batch + b.batch for a, b in zip(left, right, strict=True)] == [
+        step.batch for step in RUN[5:]
+    ]
 
 
 def test_resuming_late_reads_no_earlier_sample():
@@ -72,9 +97,14 @@ def test_a_checkpoint_is_small_and_safe_for_any_json_reader():
     run = Run(DataLoader(DS, 10**5000, True, 10**5000), list, epochs=2)
     saved = run[0].checkpoint()
     assert len(json.dumps(saved)) < 1000
-    assert all(type(value) in (bool, str) or 0 <= value < 2**53 for value in saved.values())
+    assert all(
+        type(value) in (bool, int) and 0 <= value < 2**53 for value in saved.values()
+    )
     assert len(run.resume(saved).unwrap()) == 1
-    assert "seed" in Run(DataLoader(DS, 10**5000, True, 10**5000 + 1), list).resume(saved).message
+    assert (
+        "seed"
+        in Run(DataLoader(DS, 10**5000, True, 10**5000 + 1), list).resume(saved).message
+    )
 
 
 def test_editing_one_checkpoint_leaves_the_next_alone():
@@ -95,7 +125,9 @@ def test_editing_one_checkpoint_leaves_the_next_alone():
 )
 def test_other_settings_are_named(field, change):
     message = Run(attrs.evolve(LOADER, **change), list).resume(SAVED).message
-    assert message.startswith(f"resume: the checkpoint has {field} {SAVED[field]}, but this run has")
+    assert message.startswith(
+        f"resume: the checkpoint has {field} {SAVED[field]}, but this run has"
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,19 +140,27 @@ def test_other_settings_are_named(field, change):
 )
 def test_another_sampler_is_named(field, sampler):
     run = Run(DataLoader(DS, 4), list, epochs=2)
-    assert field in attrs.evolve(run, sampler=sampler).resume(run[4].checkpoint()).message
+    assert (
+        field in attrs.evolve(run, sampler=sampler).resume(run[4].checkpoint()).message
+    )
 
 
 @pytest.mark.parametrize("field", SAVED)
 def test_damage_to_any_field_is_named(field):
-    assert f"no field {field!r}" in RUN.resume({k: v for k, v in SAVED.items() if k != field}).message
+    assert (
+        f"no field {field!r}"
+        in RUN.resume({k: v for k, v in SAVED.items() if k != field}).message
+    )
     for value in (None, -1, 0, 6, 10**15, 10**5000, 8.0, "8", [], False, True):
         if value is not SAVED[field]:
             assert field in RUN.resume({**SAVED, field: value}).message
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    assert "has format 2, and this version reads format 1; upgrade" in RUN.resume({"format": 2}).message
+    assert (
+        "has format 3, and this version reads up to format 2; upgrade"
+        in RUN.resume({"format": 3}).message
+    )
 
 
 @pytest.mark.parametrize("wrong", [json.dumps(SAVED), RUN[7], 8, []])

@@ -15,11 +15,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"^```(python|pycon)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        r"^```(python|pycon)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
@@ -27,7 +31,9 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
-            test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+            test = doctest.DocTestParser().get_doctest(
+                code, names, page.name, str(page), 0
+            )
             runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
             assert runner.run(test, clear_globs=False).failed == 0
             names = test.globs
@@ -58,5 +64,7 @@ def test_the_readmes_example_runs_from_a_wheel_and_is_typed(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     elsewhere = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
     example = blocks(ROOT / "README.md")[0][1]
-    assert str(tmp_path) in script(f"{example}\nimport runtime_train; print(runtime_train)", **elsewhere)
+    assert str(tmp_path) in script(
+        f"{example}\nimport runtime_train; print(runtime_train)", **elsewhere
+    )
     python("-m", "mypy", "--strict", "-c", example, **elsewhere)

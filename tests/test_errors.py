@@ -1,10 +1,19 @@
-"""Constructors raise, operations return `Result`, and every message names the repair."""
+"""Constructors raise, operations return `Result`, and messages name the repair."""
 
 import numpy as np
 import pytest
 
-from runtime_train import DataLoader, Dataset, Err, Ok, ResultError, lcg_next, shuffle_pairs, stack
-from runtime_train.permutation import shuffle_refusal
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Err,
+    Ok,
+    ResultError,
+    lcg_next,
+    shuffle_pairs,
+    stack,
+)
+from runtime_train._storage.shuffle import shuffle_refusal
 
 from .support import notes
 
@@ -51,7 +60,12 @@ def test_a_flag_is_a_bool(wrong):
 def test_numpy_arguments_are_stored_as_pythons():
     loader = DataLoader(DS, np.int8(4), np.True_, np.uint64(2**63), np.False_)
     stored = [loader.batch_size, loader.shuffle, loader.seed, loader.drop_last]
-    assert [(type(x), x) for x in stored] == [(int, 4), (bool, True), (int, 2**63), (bool, False)]
+    assert [(type(x), x) for x in stored] == [
+        (int, 4),
+        (bool, True),
+        (int, 2**63),
+        (bool, False),
+    ]
 
 
 def test_the_defaults_are_leans():
@@ -69,9 +83,15 @@ def test_the_defaults_are_leans():
         (lambda: Err(ValueError()), "must be <class 'str'>"),
         (lambda: list(LOADER), r"loader\.batches\(stack\)"),
         (lambda: len(LOADER), "num_batches"),
-        (lambda: DataLoader([1, 2], 1), r"^dataset must be a Dataset, not a list.*of_list"),
+        (
+            lambda: DataLoader([1, 2], 1),
+            r"^dataset must be a Dataset, not a list.*of_list",
+        ),
         (lambda: DataLoader(np.zeros(3), 1), "of_arrays"),
-        (lambda: DataLoader(DS.shuffle(0), 1), "unpack the pair that shuffle or split_at gives$"),
+        (
+            lambda: DataLoader(DS.shuffle(0), 1),
+            "unpack the pair that shuffle or split_at gives$",
+        ),
         (lambda: DS.append([1]), "^other must be a Dataset"),
         (lambda: DS[[1, 2]], "use take"),
         (lambda: DS.map(None), "^f must be a function"),
@@ -88,8 +108,14 @@ def test_habits_from_other_loaders_name_the_repair(habit, repair):
 def test_the_shuffles_limit_is_exactly_the_generators_period():
     assert shuffle_refusal(2**31) is None
     huge = Dataset.of_source(range(2**31 + 1))
-    assert DataLoader(huge, 1, shuffle=True).epoch().message.startswith("epoch: cannot shuffle 2147483649")
-    assert DataLoader(huge, 0, shuffle=True).epoch() == Err("epoch: batchSize must be > 0")
+    assert (
+        DataLoader(huge, 1, shuffle=True)
+        .epoch()
+        .message.startswith("epoch: cannot shuffle 2147483649")
+    )
+    assert DataLoader(huge, 0, shuffle=True).epoch() == Err(
+        "epoch: batchSize must be > 0"
+    )
 
 
 def test_the_constructors_ignore_the_dataset_that_they_are_called_on():
@@ -101,7 +127,8 @@ def test_a_loader_is_true_although_it_has_no_len():
 
 
 @pytest.mark.parametrize(
-    "indices", [[10], [-1], np.array([0, 10]), [2**70], np.array([2**63], "u8"), range(11)]
+    "indices",
+    [[10], [-1], np.array([0, 10]), [2**70], np.array([2**63], "u8"), range(11)],
 )
 def test_take_refuses_an_index_out_of_range(indices):
     with pytest.raises(IndexError, match=r"^indices holds.*out of range"):
@@ -109,7 +136,8 @@ def test_take_refuses_an_index_out_of_range(indices):
 
 
 @pytest.mark.parametrize(
-    "indices", [[True], [1, True], np.ones(10, bool), [1.0], [[1]], np.eye(2, dtype=int), 3]
+    "indices",
+    [[True], [1, True], np.ones(10, bool), [1.0], [[1]], np.eye(2, dtype=int), 3],
 )
 def test_take_refuses_what_is_not_a_run_of_indices(indices):
     with pytest.raises(TypeError, match=r"^indices must be a.* sequence of ints"):
@@ -124,7 +152,12 @@ def test_take_keeps_its_own_indices():
 
 
 def test_indexing_is_a_tuples():
-    assert (DS[-1], DS[np.int64(2)], list(reversed(DS[:2])), 3 in DS) == (9, 2, [1, 0], True)
+    assert (DS[-1], DS[np.int64(2)], list(reversed(DS[:2])), 3 in DS) == (
+        9,
+        2,
+        [1, 0],
+        True,
+    )
     for index in (10, -11):
         with pytest.raises(IndexError, match="out of range for 10 samples"):
             DS[index]

@@ -18,7 +18,9 @@ def accuracy(output):
 
 def test_the_demo_learns_replays_and_resumes_without_pytorch(tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('the demo needs no PyTorch')")
-    output = python(ROOT / "examples" / "train_digits.py", PYTHONPATH=f"{tmp_path}:{ROOT}").stdout
+    output = python(
+        ROOT / "examples" / "train_digits.py", PYTHONPATH=f"{tmp_path}:{ROOT}"
+    ).stdout
     assert accuracy(output) >= 95
     assert "Killed at step 212: epoch 12, batch 8\nResumed at step 201" in output
     digests = re.findall(r"weights: +(\w+)", output)
@@ -37,7 +39,8 @@ def test_training_from_a_config_beats_the_majority_class():
 
 def test_sorted_digits_batch_by_class_unless_shuffled(tmp_path):
     in_turn, shuffled = map(
-        json.loads, re.findall(r"\[.*\]", run("draw_batches.py", tmp_path / "batches.png"))
+        json.loads,
+        re.findall(r"\[.*\]", run("draw_batches.py", tmp_path / "batches.png")),
     )
     assert (len(in_turn), set(in_turn)) == (17, {1, 2})
     assert shuffled.count(10) == pytest.approx(17, abs=1)

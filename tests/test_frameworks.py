@@ -1,4 +1,4 @@
-"""PyTorch and JAX arrays obey the storage laws, and stay in their framework and on their device."""
+"""PyTorch and JAX arrays obey the storage laws, and keep framework and device."""
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,11 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from proofs_as_tests import model
-from proofs_as_tests.storage_laws import check_indistinguishable, check_writes_stay_in_the_batch, programs
+from proofs_as_tests.storage_laws import (
+    check_indistinguishable,
+    check_writes_stay_in_the_batch,
+    programs,
+)
 from proofs_as_tests.strategies import seeds, tables
 from runtime_train import DataLoader, Dataset, Run, pad, stack
 from runtime_train.pytorch import TorchLoader
@@ -31,7 +35,9 @@ def check_laws(to_framework, table, program, seed):
     tree = model.tree_map(to_framework, tree)
     dataset = Dataset.of_arrays(tree)
     check_writes_stay_in_the_batch(dataset, shuffle=seed % 2 == 0)
-    check_indistinguishable(dataset, Dataset.of_arrays(reverse), model.rows(tree, size), program, seed)
+    check_indistinguishable(
+        dataset, Dataset.of_arrays(reverse), model.rows(tree, size), program, seed
+    )
 
 
 @given(numeric_tables, programs, seeds)
@@ -56,7 +62,11 @@ def test_frameworks_mix_in_one_structure():
         x * 2,
         torch.tensor(x * 3),
     )
-    batch = DataLoader(Dataset.of_arrays(tree), 3, shuffle=True).batches(stack).unwrap()[1][0]
+    batch = (
+        DataLoader(Dataset.of_arrays(tree), 3, shuffle=True)
+        .batches(stack)
+        .unwrap()[1][0]
+    )
     assert [(type(a), a.dtype) for a in batch] == [(type(a), a.dtype) for a in tree]
     assert [a.tolist() for a in batch] == [[0, 4, 9]] * 5 + [[0, 8, 18], [0, 12, 27]]
 
@@ -94,7 +104,10 @@ def test_the_order_goes_to_a_device_once_an_epoch():
     columns = torch.ones(100, 2, device="meta"), torch.ones(100, device="meta")
     loader = DataLoader(Dataset.of_arrays(columns), 8, shuffle=True)
     with Transfers() as transfers:
-        batches = [*loader.batches(stack).unwrap()[1], *(step.batch for step in Run(loader, stack, epochs=2))]
+        batches = [
+            *loader.batches(stack).unwrap()[1],
+            *(step.batch for step in Run(loader, stack, epochs=2)),
+        ]
     assert transfers.count == 3
     assert {column.device.type for batch in batches for column in batch} == {"meta"}
 
@@ -106,7 +119,7 @@ def test_jax_batches_stay_on_their_device():
         x = jax.device_put(np.arange(12).reshape(6, 2), jax.devices()[1])
         loader = DataLoader(Dataset.of_arrays(x), 4, shuffle=True)
         arrays = [loader.dataset[0], *Run(loader, stack).stacked().unwrap()]
-        arrays += [loader.batches(collate).unwrap()[1][0] for collate in (stack, pad(0))]
+        arrays += [loader.batches(f).unwrap()[1][0] for f in (stack, pad(0))]
         print({array.device.id for array in arrays})
     """
     assert script(code, XLA_FLAGS="--xla_force_host_platform_device_count=2") == "{1}\n"
@@ -120,12 +133,27 @@ def test_jax_compiles_nothing_after_the_first_epoch_and_little_in_it(to_jax, cap
             assert all(len(step.batch) for step in steps)
         return caplog.text.count("Finished XLA compilation")
 
-    run = Run(DataLoader(Dataset.of_arrays(to_jax(np.ones((103, 7)))), 5, shuffle=True), stack, epochs=3)
+    run = Run(
+        DataLoader(Dataset.of_arrays(to_jax(np.ones((103, 7)))), 5, shuffle=True),
+        stack,
+        epochs=3,
+    )
     assert compilations(run[:21]) == 2  # a full batch and the short one
     assert compilations(run[21:]) == 0
-    assert compilations(Run(DataLoader(Dataset([to_jax(np.ones(n)) for n in range(1, 30)]), 3), pad(0))) == 0
+    assert (
+        compilations(
+            Run(
+                DataLoader(Dataset([to_jax(np.ones(n)) for n in range(1, 30)]), 3),
+                pad(0),
+            )
+        )
+        == 0
+    )
 
 
 def test_the_core_imports_no_framework():
-    code = "import sys, runtime_train; print({'torch', 'jax', 'pandas'} & sys.modules.keys())"
+    code = """
+        import sys, runtime_train
+        print({"torch", "jax", "pandas", "pyarrow", "scipy"} & sys.modules.keys())
+    """
     assert script(code) == "set()\n"

@@ -17,6 +17,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from proofs_as_tests.model import exact
 from runtime_train import DataLoader, Dataset, pad, stack
 
+from .support import is_gathered
+
 
 def whole(tree, collate=stack):
     dataset = tree if isinstance(tree, Dataset) else Dataset.of_arrays(tree)
@@ -69,15 +71,24 @@ def cycle(container):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"a": [2**53 + 1, 0.5]}, r"\['a'\], sample 0 has 9007199254740993, which float64 cannot hold"),
+        (
+            {"a": [2**53 + 1, 0.5]},
+            r"\['a'\], sample 0 has 9007199254740993, which float64 cannot hold",
+        ),
         ([1, 2**63], "sample 1 has 9223372036854775808, which int64 cannot"),
         ([1, "a"], r"sample 0 has 1 \(int\) but sample 1 has 'a' \(str\)"),
         ([0.5, None], "sample 1 has None.*missing values"),
         (np.array([1, "a"], object), "sample 1 has 'a'"),
-        ([[1, 2], [3]], r"sample 0 has length 2 but sample 1 has length 1.*pad.*of_list"),
+        (
+            [[1, 2], [3]],
+            r"sample 0 has length 2 but sample 1 has length 1.*pad.*of_list",
+        ),
         ([np.zeros((3, 2)), np.zeros(3)], "in a tuple, not a list"),
         ((np.ma.masked_array([1, 2], [0, 1]),), r"field \[0\].*masked array.*filled"),
-        ({"x": np.zeros(3), "y": ([1, 2],)}, r"3 rows in field \['x'\] but 2 rows in field \['y'\]\[0\]"),
+        (
+            {"x": np.zeros(3), "y": ([1, 2],)},
+            r"3 rows in field \['x'\] but 2 rows in field \['y'\]\[0\]",
+        ),
         ({}, "no arrays"),
         ((1, 2, 3), r"field \[0\].*not an array of rows"),
         ("text", "not an array of rows"),
@@ -87,9 +98,18 @@ def cycle(container):
         (torch.eye(2).to_sparse(), "dense"),
         (pa.array([1, None]), "1 nulls.*missing values"),
         (pa.table({"id": [2**53 + 1], "x": [0.5]}), "dict of its columns"),
-        (pa.array([[1, 2], [3, None]]), "sample 1 has .3, None., which NumPy would change"),
-        (pa.chunked_array([[{"a": None}, {"a": 2**53 + 1}]]), "which NumPy would change"),
-        (pd.Series([[1, None]], dtype=pd.ArrowDtype(pa.list_(pa.int64()))), "which NumPy would change"),
+        (
+            pa.array([[1, 2], [3, None]]),
+            "sample 1 has .3, None., which NumPy would change",
+        ),
+        (
+            pa.chunked_array([[{"a": None}, {"a": 2**53 + 1}]]),
+            "which NumPy would change",
+        ),
+        (
+            pd.Series([[1, None]], dtype=pd.ArrowDtype(pa.list_(pa.int64()))),
+            "which NumPy would change",
+        ),
         (pd.Series([1, None], dtype="Int64"), "sample 1 has a missing value"),
         (pd.array([1, None]), "sample 1 has a missing value"),
         (pd.Categorical([1, None]), "sample 1 has a missing value"),
@@ -177,7 +197,9 @@ def test_a_read_only_map_is_not_copied_and_pickles_as_its_path(path, view):
     assert exact(batch) == exact(view(np.load(path))[[5, 0]])
 
 
-@pytest.mark.parametrize(("mode", "copy", "seen"), [("r+", True, 0), ("r+", False, 9), ("c", False, 9)])
+@pytest.mark.parametrize(
+    ("mode", "copy", "seen"), [("r+", True, 0), ("r+", False, 9), ("c", False, 9)]
+)
 def test_a_writable_map_is_copied_unless_lent(path, mode, copy, seen):
     x = np.load(path, mmap_mode=mode)
     dataset = Dataset.of_arrays(x, copy=copy)
@@ -189,7 +211,7 @@ def test_appended_maps_stay_on_disk(path):
     first, second = (Dataset.of_arrays(np.load(path, mmap_mode="r")) for _ in range(2))
     both = first.append(second)
     assert len(pickle.dumps(both)) < 1000
-    assert both.data.stacker()
+    assert is_gathered(both)
     assert whole(both.take([100_001, 0]))[:, 0].tolist() == [4, 0]
 
 
@@ -203,10 +225,12 @@ def test_a_map_whose_file_has_shrunk_does_not_unpickle(path):
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_columns_stay_columns_whatever_their_key_order_or_text_width(path, on_disk):
     x = np.load(path, mmap_mode="r" if on_disk else None)[:2, 0]
-    a = Dataset.of_arrays({"x": x, "s": np.array(["a", "b"]), "p": [Path("a"), Path("b")]})
+    a = Dataset.of_arrays(
+        {"x": x, "s": np.array(["a", "b"]), "p": [Path("a"), Path("b")]}
+    )
     b = Dataset.of_arrays({"p": [Path("c")], "s": np.array(["long"]), "x": [9.0]})
     both = a.shuffle(0)[1].split_at(1)[0].append(b).take([1, 0])
-    assert both.data.stacker()
+    assert is_gathered(both)
     assert exact(whole(both)) == exact(
         {"x": np.array([9.0, 0]), "s": ["long", "a"], "p": [Path("c"), Path("a")]}
     )

@@ -21,7 +21,9 @@ class Together(Counting):
 def test_a_source_is_read_only_where_a_sample_is_needed():
     source = Counting(10)
     left, right = Dataset.of_source(source).shuffle(0)[1].split_at(4)
-    dataset = right.append(Dataset.of_arrays([1])).append(left).take(np.arange(11)[::-1])
+    dataset = (
+        right.append(Dataset.of_arrays([1])).append(left).take(np.arange(11)[::-1])
+    )
     loader, batches = DataLoader(dataset, 3, drop_last=True).batches(stack).unwrap()
     repr((loader, batches))
     assert source.reads == []
@@ -32,7 +34,9 @@ def test_a_source_is_read_only_where_a_sample_is_needed():
 
 def test_getitems_gets_each_batch_whole_and_no_dropped_sample():
     source = Together(7)
-    DataLoader(Dataset.of_source(source), 3, drop_last=True).epoch().unwrap()
+    DataLoader(Dataset.of_source(source), 3, drop_last=True).batches().unwrap()[
+        1
+    ].collect()
     assert source.reads == [[0, 1, 2], [3, 4, 5]]
 
 
@@ -67,16 +71,27 @@ def test_what_is_not_indexed_from_zero_is_refused(source, repair):
 
 
 def test_a_hugging_face_dataset_pads_as_it_is():
-    table = datasets.Dataset.from_dict({"ids": [[1, 2], [3], [4, 5, 6]], "text": list("abc"), "y": [0, 1, 0]})
-    _, batches = DataLoader(Dataset.of_source(table)[::-1], 2).epoch_collate(pad({"ids": 0})).unwrap()
-    expected = {"ids": np.array([[4, 5, 6], [3, 0, 0]]), "text": ["c", "b"], "y": np.array([0, 1])}
+    table = datasets.Dataset.from_dict(
+        {"ids": [[1, 2], [3], [4, 5, 6]], "text": list("abc"), "y": [0, 1, 0]}
+    )
+    _, batches = (
+        DataLoader(Dataset.of_source(table)[::-1], 2)
+        .epoch_collate(pad({"ids": 0}))
+        .unwrap()
+    )
+    expected = {
+        "ids": np.array([[4, 5, 6], [3, 0, 0]]),
+        "text": ["c", "b"],
+        "y": np.array([0, 1]),
+    }
     assert exact(batches[0]) == exact(expected)
     assert Dataset.of_arrays(table["y"]).to_list() == [0, 1, 0]
 
 
 @pytest.mark.parametrize("collate", [stack, data.default_collate])
 @pytest.mark.parametrize(
-    "make", [Dataset.of_source, Dataset.of_list, lambda ds: Dataset.of_arrays(ds.tensors)]
+    "make",
+    [Dataset.of_source, Dataset.of_list, lambda ds: Dataset.of_arrays(ds.tensors)],
 )
 def test_given_the_order_batches_equal_pytorchs(make, collate):
     source = data.TensorDataset(torch.rand(10, 3), torch.arange(10, dtype=torch.uint8))

@@ -14,7 +14,9 @@ from .test_stack import Derived, Point
 
 
 def test_each_field_gets_its_own_fill():
-    collate = pad({"input_ids": 0, "labels": -100}, masks={"input_ids": "attention_mask"})
+    collate = pad(
+        {"input_ids": 0, "labels": -100}, masks={"input_ids": "attention_mask"}
+    )
     samples = [
         {"input_ids": [5, 6], "labels": [0, 1], "id": "a"},
         {"input_ids": [7], "labels": [0], "id": "b"},
@@ -39,10 +41,18 @@ PADDED = np.array([[1, 2], [3, 9]])
         ({0: 9}, [([1, 2], "a"), ([3], "b")], (PADDED, ["a", "b"])),
         ({"y": 9}, [Point("a", [1, 2]), Point("b", [3])], Point(["a", "b"], PADDED)),
         ({1: 9}, [Point("a", [1, 2]), Point("b", [3])], Point(["a", "b"], PADDED)),
-        ({"a": {"b": 9}}, [{"a": {"b": [1, 2]}}, {"a": {"b": [3]}}], {"a": {"b": PADDED}}),
+        (
+            {"a": {"b": 9}},
+            [{"a": {"b": [1, 2]}}, {"a": {"b": [3]}}],
+            {"a": {"b": PADDED}},
+        ),
         (9, [np.array([]), np.uint8([1]), []], np.uint8([[9], [1], [9]])),
         (9, [[], []], np.empty((2, 0), np.int64)),
-        (np.nan, [np.float32([[1, 2]]), []], np.float32([[[1, 2]], [[np.nan, np.nan]]])),
+        (
+            np.nan,
+            [np.float32([[1, 2]]), []],
+            np.float32([[[1, 2]], [[np.nan, np.nan]]]),
+        ),
         (np.float32(0.1), [np.float32([1]), []], np.float32([[1], [0.1]])),
         (9, [jnp.int8([1, 2]), jnp.int8([3])], jnp.int8(PADDED)),
     ],
@@ -55,7 +65,9 @@ def test_each_way_to_name_a_field(fill, samples, batch):
 def test_tensors_pad_as_pad_sequence_does(dtype):
     sequences = [torch.ones(n, 2, dtype=dtype) for n in (3, 0, 1)]
     batch = pad({"x": -1}, masks={"x": "real"})([{"x": x} for x in sequences]).unwrap()
-    torch.testing.assert_close(batch["x"], pad_sequence(sequences, batch_first=True, padding_value=-1))
+    torch.testing.assert_close(
+        batch["x"], pad_sequence(sequences, batch_first=True, padding_value=-1)
+    )
     torch.testing.assert_close(batch["real"], batch["x"][..., 0] == 1)
 
 
@@ -69,7 +81,11 @@ def test_tensors_pad_as_pad_sequence_does(dtype):
         (pad(1e300), [np.float32([1])], ["float32"]),
         (pad(0, length=2), [[1], [1, 2, 3]], ["sample 1 has length 3", "length=2"]),
         (pad(0), [[], [1], [0.5, 2**53 + 1]], ["sample 2 has 9007199254740993"]),
-        (pad(0), [np.ones((1, 2)), np.ones((1, 3))], ["sample 1 has items of shape (3,)", "first axis"]),
+        (
+            pad(0),
+            [np.ones((1, 2)), np.ones((1, 3))],
+            ["sample 1 has items of shape (3,)", "first axis"],
+        ),
         (pad(0), [np.ones(1), np.ones(2, "f4")], ["float64", "float32"]),
         (pad(0), [[1], 2], ["sample 1 has 2, which is not a sequence"]),
         (pad(0), [torch.tensor(1)], ["not a sequence"]),
@@ -79,7 +95,11 @@ def test_tensors_pad_as_pad_sequence_does(dtype):
         (pad(0), [([1], [2])], ["name the fields"]),
         (pad({"id": 0}), [{"ids": [1]}], ["no field 'id', only ['ids']"]),
         (pad({"ids": 0}), [[1]], ["one number as its fill"]),
-        (pad({"a": 0}), [{"a": [1], "b": [1]}, {"a": [1], "b": []}], ["['b']", "length 0"]),
+        (
+            pad({"a": 0}),
+            [{"a": [1], "b": [1]}, {"a": [1], "b": []}],
+            ["['b']", "length 0"],
+        ),
         (pad({"x": 0}, masks={"x": "m"}), [Derived(1)], ["no room for a mask"]),
         (pad({"x": 0}, masks={"x": "m"}), [{"x": [1], "m": [1]}], ["'m' already"]),
     ],
@@ -98,8 +118,16 @@ def test_refusals(collate, samples, parts):
         (lambda: pad(0, length=-1), ValueError, "length"),
         (lambda: pad(0, length=10, multiple_of=8), ValueError, "not a multiple"),
         (lambda: pad({"a": 0}, masks=["a"]), TypeError, "masks must map"),
-        (lambda: pad({"a": 0}, masks={"b": "m"}), ValueError, "'b', which is not padded"),
-        (lambda: pad({"a": 0, "b": 0}, masks={"a": "m", "b": "m"}), ValueError, "one name"),
+        (
+            lambda: pad({"a": 0}, masks={"b": "m"}),
+            ValueError,
+            "'b', which is not padded",
+        ),
+        (
+            lambda: pad({"a": 0, "b": 0}, masks={"a": "m", "b": "m"}),
+            ValueError,
+            "one name",
+        ),
     ],
 )
 def test_bad_settings_are_refused_at_once(make, kind, message):
@@ -110,7 +138,9 @@ def test_bad_settings_are_refused_at_once(make, kind, message):
 @pytest.mark.parametrize("array", [torch.tensor, jnp.array])
 def test_pad_rows_stays_in_the_framework(array):
     expected = {"x": array([1, 2, 2]), "s": ["a", "b", "b"]}, array([True, True, False])
-    assert exact(pad_rows({"x": array([1, 2]), "s": ["a", "b"]}, 3).unwrap()) == exact(expected)
+    assert exact(pad_rows({"x": array([1, 2]), "s": ["a", "b"]}, 3).unwrap()) == exact(
+        expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,18 @@ def test_reprs_say_what_they_hold():
 
 def test_a_loader_has_leans_five_fields_and_each_counts():
     loader = DataLoader(Dataset([1]), 1)
-    changes = {"dataset": Dataset([2]), "batch_size": 2, "shuffle": True, "seed": 1, "drop_last": True}
+    changes = {
+        "dataset": Dataset([2]),
+        "batch_size": 2,
+        "shuffle": True,
+        "seed": 1,
+        "drop_last": True,
+    }
     assert [field.name for field in attrs.fields(DataLoader)] == list(changes)
-    assert all(attrs.evolve(loader, **{name: value}) != loader for name, value in changes.items())
+    assert all(
+        attrs.evolve(loader, **{name: value}) != loader
+        for name, value in changes.items()
+    )
 
 
 @dataclass
@@ -90,7 +99,11 @@ class Box:
         ({"a": 1}, {"a": 1, "b": 2}, False),
         ((1, 2), [1, 2], False),
         ({1, 2}, {2, 1}, True),
-        (SimpleNamespace(x=deque([np.ones(2)])), SimpleNamespace(x=deque([np.ones(2)])), True),
+        (
+            SimpleNamespace(x=deque([np.ones(2)])),
+            SimpleNamespace(x=deque([np.ones(2)])),
+            True,
+        ),
         (np.array([5], "M8[ns]"), np.array([5]), False),
     ],
 )

@@ -1,6 +1,5 @@
 """`Run`: bad input, transforms, and how much work a step costs."""
 
-import hashlib
 import itertools
 
 import numpy as np
@@ -19,10 +18,10 @@ from runtime_train import (
     by_length,
     in_order,
     pad,
-    schedule,
     stack,
     weighted,
 )
+from runtime_train._run import checkpoint, schedule
 
 from .support import notes
 
@@ -40,16 +39,32 @@ def sampled(sampler):
         (lambda: Run(DS, list), TypeError, "must be a runtime_train.DataLoader"),
         (lambda: Run(DataLoader(DS, 0), list), ValueError, "batchSize must be > 0"),
         (lambda: Run(DataLoader(DS[:0], 1), list), ValueError, "empty dataset"),
-        (lambda: Run(DataLoader(DS, 6, drop_last=True), list), ValueError, "no batches.*drop_last"),
+        (
+            lambda: Run(DataLoader(DS, 6, drop_last=True), list),
+            ValueError,
+            "no batches.*drop_last",
+        ),
         (lambda: Run(LOADER, None), TypeError, "collate must be a function"),
         (lambda: Run(LOADER, list, epochs=-1), ValueError, "epochs"),
         (lambda: Run(LOADER, list, epochs=10**30), ValueError, "lower epochs"),
         (lambda: Run(LOADER, list, idle="drop"), ValueError, "idle must be"),
-        (lambda: Run(LOADER, list, shard=(0, 2)), TypeError, r"Shard\(rank, world_size\)"),
-        (lambda: Run(LOADER, list, transform=lambda x: x), TypeError, "add an rng parameter"),
+        (
+            lambda: Run(LOADER, list, shard=(0, 2)),
+            TypeError,
+            r"Shard\(rank, world_size\)",
+        ),
+        (
+            lambda: Run(LOADER, list, transform=lambda x: x),
+            TypeError,
+            "add an rng parameter",
+        ),
         (lambda: Shard(2, 2), ValueError, "ranks count from 0"),
         (lambda: Shard(0, 0), ValueError, "world_size"),
-        (lambda: Run(DataLoader(DS, 2, True), list, sampler=in_order([0])), ValueError, "shuffle=False"),
+        (
+            lambda: Run(DataLoader(DS, 2, True), list, sampler=in_order([0])),
+            ValueError,
+            "shuffle=False",
+        ),
         (lambda: sampled([0, 1]), TypeError, r"in_order\(indices\)"),
         (lambda: sampled(in_order([])), ValueError, "no batches"),
         (lambda: sampled(in_order([0, 5])), ValueError, "index 5, out of range for 5"),
@@ -67,13 +82,21 @@ def sampled(sampler):
         (lambda: weighted([[1, 2]]), ValueError, "one value for each sample"),
         (lambda: weighted(["1"]), TypeError, "real numbers"),
         (lambda: weighted([1], count=0), ValueError, "count"),
-        (lambda: weighted([1, 0], replacement=False), ValueError, "set count to 1 or less"),
+        (
+            lambda: weighted([1, 0], replacement=False),
+            ValueError,
+            "set count to 1 or less",
+        ),
         (lambda: balanced([1.0, np.nan]), ValueError, "missing value at sample 1"),
         (lambda: balanced(np.eye(3)), ValueError, "one value for each sample"),
         (lambda: balanced([["a"], ["a", "b"]]), TypeError, "one class for each sample"),
         (lambda: by_length([[1, 2], [3]]), ValueError, "lengths must have one value"),
         (lambda: by_length([1, None]), ValueError, "in lengths, sample 0"),
-        (lambda: Run(LOADER, list, transform=torch.nn.Identity())[0].batch, TypeError, "seeded"),
+        (
+            lambda: Run(LOADER, list, transform=torch.nn.Identity())[0].batch,
+            TypeError,
+            "seeded",
+        ),
         (lambda: [*Run(LOADER, list)[0]], TypeError, "step.batch"),
     ],
 )
@@ -91,7 +114,14 @@ def test_a_sampler_whose_count_changes_is_refused():
 
 @pytest.mark.parametrize("sampler", [weighted, balanced, by_length])
 @pytest.mark.parametrize(
-    "hold", [np.array, torch.tensor, tuple, iter, lambda xs: pd.Series(xs, index=[4, 3, 2, 1, 0])]
+    "hold",
+    [
+        np.array,
+        torch.tensor,
+        tuple,
+        iter,
+        lambda xs: pd.Series(xs, index=[4, 3, 2, 1, 0]),
+    ],
 )
 def test_samplers_take_values_by_position_however_they_are_held(sampler, hold):
     values = [1, 1, 7, 2, 1]
@@ -109,7 +139,10 @@ def test_weighted_works_past_2_to_the_24():
 
 
 def test_five_samples_on_two_ranks_are_scored_once_each():
-    parts = [[s.batch for s in Run(LOADER, list, shard=Shard(rank, 2), idle="skip")] for rank in range(2)]
+    parts = [
+        [s.batch for s in Run(LOADER, list, shard=Shard(rank, 2), idle="skip")]
+        for rank in range(2)
+    ]
     assert parts == [[[0], [2], [4]], [[1], [3]]]
 
 
@@ -131,14 +164,22 @@ def test_a_transform_that_edits_in_place_leaves_the_dataset_alone():
 
 def test_a_transforms_generator_can_spawn():
     run = Run(
-        LOADER, list, transform=lambda _, rng: [child.random() for child in rng.spawn(2) + rng.spawn(1)]
+        LOADER,
+        list,
+        transform=lambda _, rng: [
+            child.random() for child in rng.spawn(2) + rng.spawn(1)
+        ],
     )
     assert len({*run[0].batch[0], *run[0].batch[1]}) == 6
     assert run[0].batch == run[0].batch
 
 
 def test_a_failure_names_the_step_and_the_sample():
-    run = Run(DataLoader(DS, 2, shuffle=True), list, transform=lambda sample, rng: 1 / (sample - 1))
+    run = Run(
+        DataLoader(DS, 2, shuffle=True),
+        list,
+        transform=lambda sample, rng: 1 / (sample - 1),
+    )
     with pytest.raises(ZeroDivisionError) as raised:
         [step.batch for step in run]
     assert notes(raised).endswith("on sample 1\nwhile building step 1, of samples 2, 1")
@@ -160,11 +201,15 @@ def test_stacked_needs_steps_of_one_shape():
 
 def calls_of(monkeypatch, module, name):
     calls, real = [], getattr(module, name)
-    monkeypatch.setattr(module, name, lambda *arguments: calls.append(arguments) or real(*arguments))
+    monkeypatch.setattr(
+        module, name, lambda *arguments: calls.append(arguments) or real(*arguments)
+    )
     return calls
 
 
-def test_reaching_a_step_shuffles_once_an_epoch_and_nearby_steps_do_not_replay(monkeypatch):
+def test_reaching_a_step_shuffles_once_an_epoch_and_nearby_steps_do_not_replay(
+    monkeypatch,
+):
     shuffles = calls_of(monkeypatch, schedule, "shuffled_order")
     run = Run(DataLoader(DS, 2, shuffle=True), list, epochs=10**15)
     assert (len(run), len(run[5:]), len(shuffles)) == (3 * 10**15, 3 * 10**15 - 5, 0)
@@ -173,8 +218,9 @@ def test_reaching_a_step_shuffles_once_an_epoch_and_nearby_steps_do_not_replay(m
     assert len(shuffles) == 102
 
 
-def test_the_digest_is_taken_once_an_epoch(monkeypatch):
-    digests = calls_of(monkeypatch, hashlib, "sha256")
+def test_the_digest_is_taken_once_an_epoch_and_the_fingerprint_once(monkeypatch):
+    digests = calls_of(monkeypatch, checkpoint, "digest")
+    probes = calls_of(monkeypatch, checkpoint, "fingerprint")
     run = Run(LOADER, list, epochs=2)
-    assert len({run[n].checkpoint()["crc32"] for n in range(6)}) == 6
-    assert len(digests) == 2
+    assert len({run[n].checkpoint()["checksum"] for n in range(6)}) == 6
+    assert (len(digests), len(probes)) == (2, 1)

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from proofs_as_tests import model
-from runtime_train import DataLoader, Dataset, Run, permutation, stack
+from runtime_train import DataLoader, Dataset, Run, stack
+from runtime_train._storage import shuffle
 
 from .support import script
 
@@ -27,11 +28,15 @@ def traced():
     tracemalloc.stop()
 
 
-@pytest.mark.parametrize("sort", [permutation.packed_sort, permutation.radix_sort])
+@pytest.mark.parametrize("sort", [shuffle.packed_sort, shuffle.radix_sort])
 def test_an_epoch_needs_under_40_bytes_a_sample(sort, monkeypatch, traced):
-    monkeypatch.setattr(permutation, "_faster_sort", lambda: sort)
+    monkeypatch.setattr(shuffle, "_faster_sort", lambda: sort)
     size = 2**20 + 1  # the worst case for the radix sort's table
-    loader = DataLoader(Dataset.of_arrays(np.broadcast_to(np.float32(0), (size, 16)), copy=False), 4096, True)
+    loader = DataLoader(
+        Dataset.of_arrays(np.broadcast_to(np.float32(0), (size, 16)), copy=False),
+        4096,
+        True,
+    )
     run = Run(loader, stack, epochs=4)
     for _ in range(3):
         loader, batches = loader.batches(stack).unwrap()
@@ -49,14 +54,19 @@ def test_ten_thousand_epochs_leak_nothing(traced):
         assert np.array_equal(batches[0], step.batch)
         left, right = loader.dataset.split_at(7)
         loader = DataLoader(left.append(right), 64, True, loader.seed)
-        if step.number in (3_000, 9_999):  # by then the interpreter's own caches are full
+        if step.number in (
+            3_000,
+            9_999,
+        ):  # by then the interpreter's own caches are full
             gc.collect()
             used.append(traced()[0])
     assert used[1] - used[0] < 20_000
 
 
 def test_a_map_larger_than_the_heap_trains_through(tmp_path):
-    x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (2**15, 2**12))  # 512 MiB
+    x = np.lib.format.open_memmap(
+        tmp_path / "x.npy", "w+", np.float32, (2**15, 2**12)
+    )  # 512 MiB
     x[::1024, 0] = 1
     x.flush()
     code = """
@@ -67,7 +77,9 @@ def test_a_map_larger_than_the_heap_trains_through(tmp_path):
             loader = DataLoader(Dataset.of_arrays(x), 256, shuffle=True)
             print(sum(step.batch.sum() for step in Run(loader, stack)))
     """
-    assert script(CAPPED + code, tmp_path / "x.npy", OPENBLAS_NUM_THREADS="1") == "32.0\n"
+    assert (
+        script(CAPPED + code, tmp_path / "x.npy", OPENBLAS_NUM_THREADS="1") == "32.0\n"
+    )
 
 
 def test_more_than_2_to_the_31_samples_batch_in_order_but_are_refused_a_shuffle():
@@ -76,13 +88,17 @@ def test_more_than_2_to_the_31_samples_batch_in_order_but_are_refused_a_shuffle(
         print(DataLoader(huge, 3).batches().unwrap()[1][-1])
         print(DataLoader(huge, 3, shuffle=True).epoch().message)
         print(DataLoader(huge, 0, shuffle=True).epoch().message)
-        for call in (lambda: huge.shuffle(0), lambda: Run(DataLoader(huge, 3, shuffle=True), list)):
+        shuffled = DataLoader(huge, 3, shuffle=True)
+        for call in (lambda: huge.shuffle(0), lambda: Run(shuffled, list)):
             try:
                 call()
             except ValueError as error:
                 print(error)
     """
-    refusal = "cannot shuffle 2147483649 samples, as the limit is 2**31; split the dataset first"
+    refusal = (
+        "cannot shuffle 2147483649 samples, as the limit is 2**31; "
+        "split the dataset first"
+    )
     assert script(CAPPED + code, OPENBLAS_NUM_THREADS="1").splitlines() == [
         "[2147483646, 2147483647, -1]",
         f"epoch: {refusal}",
@@ -103,15 +119,22 @@ def test_threads_that_share_a_loader_and_a_run_each_get_the_right_batches():
     def read(seed):
         order = np.random.default_rng(seed).permutation(len(run))
         picked = {number: run[number].batch.tolist() for number in order}
-        lists = [[step.batch for step in run], batches, loader.epoch_collate(stack).unwrap()[1]]
-        return [picked[number] for number in range(len(run))], *([b.tolist() for b in xs] for xs in lists)
+        lists = [
+            [step.batch for step in run],
+            batches,
+            loader.epoch_collate(stack).unwrap()[1],
+        ]
+        return [picked[number] for number in range(len(run))], *(
+            [b.tolist() for b in xs] for xs in lists
+        )
 
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPoolExecutor(8) as pool:
             assert (
-                list(pool.map(read, range(16))) == [(expected, expected, expected[:12], expected[:12])] * 16
+                list(pool.map(read, range(16)))
+                == [(expected, expected, expected[:12], expected[:12])] * 16
             )
     finally:
         sys.setswitchinterval(interval)

@@ -46,7 +46,10 @@ THING = object()
         ([[{"box": 1}], []], [[{"box": 1}], []]),
         ([THING, THING], [THING, THING]),
         ([Point(1, "a"), Point(2, "b")], Point(np.array([1, 2]), ["a", "b"])),
-        ([{"a": (1,), "b": {}}, {"b": {}, "a": (2,)}], {"a": (np.array([1, 2]),), "b": {}}),
+        (
+            [{"a": (1,), "b": {}}, {"b": {}, "a": (2,)}],
+            {"a": (np.array([1, 2]),), "b": {}},
+        ),
     ],
 )
 def test_each_kind_of_sample(samples, batch):
@@ -59,12 +62,23 @@ class Keywords(dict):
 
 
 @pytest.mark.parametrize(
-    "make", [OrderedDict, UserDict, MappingProxyType, lambda d: defaultdict(list, d), lambda d: Keywords(**d)]
+    "make",
+    [
+        OrderedDict,
+        UserDict,
+        MappingProxyType,
+        lambda d: defaultdict(list, d),
+        lambda d: Keywords(**d),
+    ],
 )
 def test_a_mapping_comes_back_as_its_type_and_the_samples_are_untouched(make):
     samples = [make({"a": 1}), make({"a": 2})]
     batch = stack(samples).unwrap()
-    assert (type(batch), batch["a"].tolist(), samples[0]["a"]) == (type(samples[0]), [1, 2], 1)
+    assert (type(batch), batch["a"].tolist(), samples[0]["a"]) == (
+        type(samples[0]),
+        [1, 2],
+        1,
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,7 +111,9 @@ def test_what_post_init_sets_is_stacked_too():
 
 
 def test_values_and_dtypes_equal_default_collates():
-    samples = [{"x": np.float32([n, n]), "n": n, "f": n / 3, "b": n > 0} for n in range(3)]
+    samples = [
+        {"x": np.float32([n, n]), "n": n, "f": n / 3, "b": n > 0} for n in range(3)
+    ]
     theirs = {key: tensor.numpy() for key, tensor in default_collate(samples).items()}
     assert exact(stack(samples).unwrap()) == exact(theirs)
 
@@ -123,8 +139,14 @@ def cyclic(container):
     ("samples", "parts"),
     [
         ([], ["no samples"]),
-        ([[1, 2, 3], [4, 5]], ["sample 0 has length 3 but sample 1 has length 2", "pad"]),
-        ([[[1], [2]], [[1], [2, 3]]], ["sample 0 has length 1 but sample 1 has length 2"]),
+        (
+            [[1, 2, 3], [4, 5]],
+            ["sample 0 has length 3 but sample 1 has length 2", "pad"],
+        ),
+        (
+            [[[1], [2]], [[1], [2, 3]]],
+            ["sample 0 has length 1 but sample 1 has length 2"],
+        ),
         (
             [{"a": (0, np.ones(n))} for n in (2, 2, 3)],
             ["['a'][1]", "sample 0 has shape (2,)", "sample 2", "pad"],
@@ -146,7 +168,10 @@ def cyclic(container):
         ([[1], None], ["sample 1 has None"]),
         ([[np.ones(2), 1]], ["tuple"]),
         ([np.ones(2), np.ma.ones(2)], ["sample 1 has a masked array"]),
-        ([{"a": 1}, {"b": 1}], ["sample 0 has the key 'a' but sample 1 has no key 'a'"]),
+        (
+            [{"a": 1}, {"b": 1}],
+            ["sample 0 has the key 'a' but sample 1 has no key 'a'"],
+        ),
         ([{"a": 1}, {"a": 1, "b": 1}], ["sample 1 has the key 'b'"]),
         ([defaultdict(int, a=1), defaultdict(int, b=1)], ["no key 'a'"]),
         ([(1, 2), (1,)], ["a tuple of 2", "sample 1 has a tuple of 1"]),

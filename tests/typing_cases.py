@@ -1,4 +1,4 @@
-"""For `mypy --strict`, which also fails on an ignore that is not needed. Nothing here is run."""
+"""For mypy and pyright, which also fail on a needless ignore. Nothing here is run."""
 
 from typing import Any, assert_type
 
@@ -45,11 +45,15 @@ def samples_flow_through(ds: Dataset[int], source: data.TensorDataset) -> None:
     assert_type(Dataset.of_list([1]), Dataset[int])
     assert_type(Dataset("ab"), Dataset[str])
     assert_type(Dataset.of_source(["a"]), Dataset[str])
-    assert_type(Dataset.of_arrays(np.ones(3)), Dataset[Any])
+    assert_type(Dataset.of_arrays([1]), Dataset[Any])
     assert_type(ds.map(str), Dataset[str])
-    assert_type((ds.get(0), ds[0], ds[1:], list(ds)), tuple[int | None, int, Dataset[int], list[int]])
     assert_type(
-        ds.take(np.arange(2)).append(ds).split_at(1)[0].shuffle(np.int64(1)), tuple[int, Dataset[int]]
+        (ds.get(0), ds[0], ds[1:], list(ds)),
+        tuple[int | None, int, Dataset[int], list[int]],
+    )
+    assert_type(
+        ds.take(np.arange(2)).append(ds).split_at(1)[0].shuffle(np.int64(1)),
+        tuple[int, Dataset[int]],
     )
     assert_type(ds.batches(2), Ok[list[list[int]]] | Err)
     assert_type(ds.batches_array(2).unwrap(), list[tuple[int, ...]])
@@ -66,14 +70,21 @@ def batches_flow_through(loader: DataLoader[int]) -> None:
     assert_type(loader.batches().unwrap()[1], Batches[list[int]])
     assert_type(loader.batches(checked).unwrap()[1][1:][0], str)
     assert_type(loader.batches(stack).unwrap()[1], Batches[Any])
-    assert_type(loader.batches(pad({"a": {"b": 0}, "c": 0.5})).unwrap()[1], Batches[Any])
+    assert_type(
+        loader.batches(pad({"a": {"b": 0}, "c": 0.5})).unwrap()[1], Batches[Any]
+    )
     assert_type(pad_rows({"a": ["b"]}, 2).unwrap()[0], dict[str, list[str]])
     assert_type(Run(loader, total), Run[float])
-    assert_type(Run(loader, checked, sampler=balanced([1]))[1:].resume(None).unwrap()[0], Step[str])
+    assert_type(
+        Run(loader, checked, sampler=balanced([1]))[1:].resume(None).unwrap()[0],
+        Step[str],
+    )
     assert_type(Run(loader, joined, transform=spell, shard=Shard(0, 2))[0].batch, bytes)
     assert_type(Run(loader, joined, transform=seeded(hex)), Run[bytes])
     assert_type(TorchLoader(loader, sampler=data.RandomSampler([1])), TorchLoader)
-    assert_type(build_dataloader(data.TensorDataset(torch.ones(1)), {"bs": 2}, [0]), TorchLoader)
+    assert_type(
+        build_dataloader(data.TensorDataset(torch.ones(1)), {"bs": 2}, [0]), TorchLoader
+    )
 
 
 def a_loop_needs_no_check_for_none(loader: TorchLoader) -> float:
@@ -96,7 +107,9 @@ def results_narrow(result: Result[int]) -> None:
             assert_type(result, Err)
 
 
-def wrong_use_is_rejected(ds: Dataset[int], loader: DataLoader[int], step: Step[int]) -> None:
+def wrong_use_is_rejected(
+    ds: Dataset[int], loader: DataLoader[int], step: Step[int]
+) -> None:
     ds.map(joined)  # type: ignore[arg-type]
     ds.append(Dataset(["a"]))  # type: ignore[list-item]
     ds.batches(2.0)  # type: ignore[arg-type]

@@ -17,7 +17,10 @@ class Sequences:
     def __init__(self, size: int, seed: int, transform: Transform | None) -> None:
         rng, self.transform = np.random.default_rng(seed), transform
         self.labels = [int(index % 10 == 0) for index in range(size)]
-        self.ids = [rng.integers(1, 30, rng.integers(5, 20)) + 15 * label for label in self.labels]
+        self.ids = [
+            rng.integers(1, 30, rng.integers(5, 20)) + 15 * label
+            for label in self.labels
+        ]
 
     def __len__(self) -> int:
         return len(self.labels)

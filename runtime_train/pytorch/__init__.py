@@ -4,7 +4,8 @@ from importlib.util import find_spec
 
 if find_spec("torch") is None:
     raise ModuleNotFoundError(
-        "runtime_train.pytorch needs PyTorch; install the extra runtime_train[torch]", name="torch"
+        "runtime_train.pytorch needs PyTorch; install the extra runtime_train[torch]",
+        name="torch",
     )
 
 from .config import build_dataloader

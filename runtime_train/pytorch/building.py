@@ -7,29 +7,31 @@ import numpy as np
 import torch
 from torch.utils import data, dlpack
 
-from ..collate import stack
-from ..frameworks import framework_of
-from ..padding import Pad
-from ..plan import Epoch, Plan
-from ..step import Step
-from ..trees import map_leaves
-from .seeding import call_seeded
+from .._arrays.frameworks import framework_of
+from .._arrays.trees import map_leaves
+from .._collate.pad import Pad
+from .._collate.stack import Stack
+from .._run.global_generators import call_seeded
+from .._run.run import Run
+from .._run.step import Step
+from .._storage.samples import view_of
 
 _LEFT_ALONE = torch.Tensor, np.generic, np.ma.MaskedArray
 
 
-def built(epoch: Epoch, indices: range, num_workers: int, pin_memory: bool) -> Generator[Any, None, None]:
+def built(
+    run: Run[Any], num_workers: int, pin_memory: bool
+) -> Generator[Any, None, None]:
     """The batches of these steps, in order. Closing the generator ends its workers."""
-    steps = _Steps(epoch)
+    steps = _Steps(run)
     if not num_workers and not pin_memory:
-        for index in indices:
-            yield steps[index]
+        yield from map(steps.tensors, run)
         return
     batches = iter(
         data.DataLoader(
             steps,
             batch_size=None,
-            sampler=indices,
+            sampler=range(len(run)),
             collate_fn=_Parcel,  # the default turns tuples into lists
             num_workers=num_workers,
             pin_memory=pin_memory,
@@ -47,21 +49,29 @@ def built(epoch: Epoch, indices: range, num_workers: int, pin_memory: bool) -> G
 class _Steps(data.Dataset[Any]):
     """An epoch as a map-style dataset of whole batches."""
 
-    def __init__(self, epoch: Epoch) -> None:
-        self.epoch, self.seeded = epoch, _runs_user_code(epoch.plan)
+    def __init__(self, run: Run[Any]) -> None:
+        self.run, self.seeded = run, _runs_user_code(run)
 
     def __getitem__(self, index: int) -> Any:
-        build = self.epoch.build
+        return self.tensors(self.run[index])
+
+    def tensors(self, step: Step[Any]) -> Any:
         try:
-            batch = call_seeded(Step(self.epoch, index).seed, build, index) if self.seeded else build(index)
+            batch = (
+                call_seeded(step.seed, lambda: step.batch)
+                if self.seeded
+                else step.batch
+            )
         except StopIteration as error:  # PyTorch would take it for the end of the epoch
-            raise RuntimeError("a source, transform or collate raised StopIteration") from error
+            raise RuntimeError(
+                "a source, transform or collate raised StopIteration"
+            ) from error
         return map_leaves(_tensor, batch)
 
 
-def _runs_user_code(plan: Plan) -> bool:
-    ours = plan.collate is stack or isinstance(plan.collate, Pad)
-    return not (ours and plan.transform is None and plan.schedule.loader.dataset.data.in_memory)
+def _runs_user_code(run: Run[Any]) -> bool:
+    ours = isinstance(run.collate, Stack | Pad) and run.transform is None
+    return not ours or view_of(run.loader.dataset).store.runs_user_code
 
 
 class _Parcel:
@@ -71,13 +81,19 @@ class _Parcel:
         self.batch = batch
 
     def pin_memory(self) -> "_Parcel":
-        if hasattr(self.batch, "pin_memory") and not isinstance(self.batch, torch.Tensor):
+        if hasattr(self.batch, "pin_memory") and not isinstance(
+            self.batch, torch.Tensor
+        ):
             return _Parcel(self.batch.pin_memory())
         return _Parcel(map_leaves(_pinned, self.batch))
 
 
 def _pinned(array: Any) -> Any:
-    return array.pin_memory() if isinstance(array, torch.Tensor) and array.is_cpu else array
+    return (
+        array.pin_memory()
+        if isinstance(array, torch.Tensor) and array.is_cpu
+        else array
+    )
 
 
 def _tensor(array: Any) -> Any:

@@ -9,14 +9,14 @@ import attrs
 import torch
 from torch.utils.data import Subset, TensorDataset
 
-from ..arguments import flag, natural
-from ..collate import stack
-from ..dataset import Dataset, MapStyle
-from ..display import brief
+from .._base.arguments import flag, natural
+from .._base.display import brief
+from .._collate.stack import stack
+from .._order.shard import Idle
+from .._run.run import Run
+from .._storage.source import MapStyle
+from ..dataset import Dataset
 from ..loader import DataLoader
-from ..plan import Plan
-from ..schedule import Schedule
-from ..shard import Idle
 from .loader import TorchLoader
 from .sampling import AnySampler
 
@@ -38,13 +38,17 @@ def build_dataloader(
 
     def setting(key: str, check: Any, default: Any, *limits: int) -> Any:
         value = ds_params.get(key)
-        return default if value is None else check(f"ds_params[{key!r}]", value, *limits)
+        return (
+            default if value is None else check(f"ds_params[{key!r}]", value, *limits)
+        )
 
     shuffle, drop_last, exact = (
         setting(key, flag, False) for key in ("shuffle", "drop_last", "exact_sharding")
     )
     if sampler is None and ds_params.get("sampler_params") not in (None, {}):
-        sampler = _dotted("sampler_params", ds_params["sampler_params"], "get_sampler", dataset)
+        sampler = _dotted(
+            "sampler_params", ds_params["sampler_params"], "get_sampler", dataset
+        )
     if exact and sampler is not None:
         raise ValueError(
             "ds_params['exact_sharding'] scores every sample once, which a sampler does not; "
@@ -62,7 +66,9 @@ def build_dataloader(
         seed=seed,
         drop_last=drop_last and not exact,
     )
-    idle: Idle = "skip" if exact else "fill" if shuffle or sampler is not None else "refuse"
+    idle: Idle = (
+        "skip" if exact else "fill" if shuffle or sampler is not None else "refuse"
+    )
     return _Configured(
         loader,
         collate,
@@ -81,17 +87,35 @@ def _as_dataset(dataset: Any) -> Dataset[Any]:
     if type(dataset) is Subset:  # as from `random_split`
         whole = _as_dataset(dataset.dataset)
         return whole.take(range(whole.size)[index] for index in dataset.indices)
-    if type(dataset) is tuple and dataset and all(getattr(column, "ndim", 0) for column in dataset):
-        raise TypeError("a tuple of arrays could be columns or samples; use Dataset.of_arrays or of_list")
-    return Dataset.of_list(dataset) if type(dataset) in (list, tuple) else Dataset.of_source(dataset)
+    if (
+        type(dataset) is tuple
+        and dataset
+        and all(getattr(column, "ndim", 0) for column in dataset)
+    ):
+        raise TypeError(
+            "a tuple of arrays could be columns or samples; use Dataset.of_arrays or of_list"
+        )
+    return (
+        Dataset.of_list(dataset)
+        if type(dataset) in (list, tuple)
+        else Dataset.of_source(dataset)
+    )
 
 
 def _dotted(key: str, entry: Any, getter: str, *arguments: Any) -> Any:
     """`module.getter(*arguments, **params)`, for an entry that names the module and the params."""
     where = f"ds_params[{key!r}]"
-    name = entry.get("cls_name") if hasattr(entry, "get") and set(entry) <= {"cls_name", "params"} else None
-    if not isinstance(name, str) or not all(part.isidentifier() for part in name.split(".")):
-        raise ValueError(f"{where} must be {{'cls_name': 'a.module', 'params': {{...}}}}, not {brief(entry)}")
+    name = (
+        entry.get("cls_name")
+        if hasattr(entry, "get") and set(entry) <= {"cls_name", "params"}
+        else None
+    )
+    if not isinstance(name, str) or not all(
+        part.isidentifier() for part in name.split(".")
+    ):
+        raise ValueError(
+            f"{where} must be {{'cls_name': 'a.module', 'params': {{...}}}}, not {brief(entry)}"
+        )
     try:
         module = importlib.import_module(name)
     except ImportError as error:
@@ -108,31 +132,32 @@ def _dotted(key: str, entry: Any, getter: str, *arguments: Any) -> Any:
         error.add_note(f"while calling {name}.{getter} with the params of {where}")
         raise
     if not (callable(made) or (arguments and hasattr(made, "__iter__"))):
-        raise ValueError(f"{where}: {name}.{getter} returned {brief(made)}; return what it builds")
+        raise ValueError(
+            f"{where}: {name}.{getter} returned {brief(made)}; return what it builds"
+        )
     return made
 
 
 class _Configured(TorchLoader):
     """A config's `bs` and `num_workers` are totals, which meet the process group only at use."""
 
-    _raised: Schedule | None = None
-
     @property
     def num_workers(self) -> int:
         ranks = self._shard().world_size
-        return -(-self._num_workers // min(int(os.environ.get("LOCAL_WORLD_SIZE", ranks)), ranks))
+        return -(
+            -self._num_workers
+            // min(int(os.environ.get("LOCAL_WORLD_SIZE", ranks)), ranks)
+        )
 
-    def _schedule(self) -> Schedule:
-        given, ranks = self._given.schedule, self._shard().world_size
-        if given.loader.batch_size >= ranks:
+    def _loader(self) -> DataLoader[Any]:
+        given, ranks = self._given.loader, self._shard().world_size
+        if given.batch_size >= ranks:
             return given
-        if self._raised is None or self._raised.loader.batch_size != ranks:
-            self._raised = Schedule(attrs.evolve(given.loader, batch_size=ranks), given.sampler)
-        return self._raised
+        return attrs.evolve(given, batch_size=ranks)
 
-    def _plan(self) -> Plan:
+    def _run(self) -> Run[Any]:
         try:
-            return super()._plan()
+            return super()._run()
         except ValueError as error:
             error.add_note(
                 "in ds_params, set 'exact_sharding' to evaluate, or 'shuffle' or 'drop_last' to train"

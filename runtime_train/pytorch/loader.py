@@ -7,16 +7,15 @@ from typing import Any, SupportsIndex
 import attrs
 from torch import distributed
 
-from ..arguments import flag, natural
-from ..checkpoint import Checkpoint, steps_done, write
-from ..collate import stack
+from .._base.arguments import flag, natural
+from .._collate.stack import stack
+from .._order.shard import Idle, Shard
+from .._run.checkpoint import Checkpoint
+from .._run.recipe import Transform
+from .._run.run import Run
+from .._run.step import Step
 from ..dataset import Dataset
 from ..loader import DataLoader
-from ..plan import Plan
-from ..run import Transform
-from ..schedule import Schedule
-from ..shard import Idle, Shard
-from ..step import Step
 from .building import built
 from .cursor import Cursor
 from .sampling import AnySampler, as_sampler
@@ -51,19 +50,25 @@ class TorchLoader:
         # `None` before the first batch. Typed so that a training loop need not check for that.
         self.last_step: Step[Any] | Any = None
         self._by_group = shard is None
-        schedule = Schedule(loader, as_sampler(sampler))
-        self._given = Plan(schedule, collate, transform, Shard(0, 1) if shard is None else shard, idle)
+        self._given: Run[Any] = Run(
+            loader,
+            collate,
+            sampler=as_sampler(sampler),
+            transform=transform,
+            shard=shard,
+            idle=idle,
+        )
         self._cursor = Cursor()
 
     @property
     def dataset(self) -> Dataset[Any]:
         """The loader's dataset."""
-        return self._given.schedule.loader.dataset
+        return self._given.loader.dataset
 
     @property
     def batch_size(self) -> int:
         """The total across ranks."""
-        return self._schedule().loader.batch_size
+        return self._loader().batch_size
 
     @property
     def num_workers(self) -> int:
@@ -76,26 +81,26 @@ class TorchLoader:
         return _EpochSetter(self._cursor)
 
     def __len__(self) -> int:
-        return self._plan().steps
+        return len(self._run())
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, so nothing is read or moved before the first `next`.
-        cursor, plan, (number, first) = self._cursor, self._plan(), self._cursor.start
-        indices, steps = range(first, plan.steps), plan.schedule.steps
-        if not indices:  # this rank skips all that is left
+        cursor, run, (number, first) = self._cursor, self._run(), self._cursor.start
+        steps = run._plan.schedule.steps
+        rest = attrs.evolve(run, epochs=number + 1)[number * len(run) + first :]
+        if not rest:  # this rank skips all that is left
             cursor.begin(number)
             cursor.advance((number + 1, 0))
             return
-        epoch = plan.epoch(number).streamed()
-        with closing(built(epoch, indices, self.num_workers, self.pin_memory)) as batches:
+        with closing(built(rest, self.num_workers, self.pin_memory)) as batches:
             for index, batch in enumerate(batches, first):
                 # Move before yielding: a trainer saves during the step, and may never ask again.
                 if index == first:
                     cursor.begin(number)
                 cursor.advance(divmod(number * steps + index + 1, steps))
-                self.last_step = Step(epoch, index)
+                self.last_step = rest[index - first]
                 yield batch
-        if cursor.saved == (number, plan.steps):  # this rank skips the last step
+        if cursor.saved == (number, len(run)):  # this rank skips the last step
             cursor.advance((number + 1, 0))
 
     def set_epoch(self, epoch: SupportsIndex) -> None:
@@ -104,28 +109,33 @@ class TorchLoader:
 
     def state_dict(self) -> Checkpoint:
         """The checkpoint after the batches handed out, in the format of `Step.checkpoint`."""
-        schedule, (epoch, index) = self._schedule(), self._cursor.saved
-        return write(schedule, epoch * schedule.steps + index)
+        plan, (epoch, index) = self._run()._plan, self._cursor.saved
+        return plan.checkpoints.write(epoch * plan.schedule.steps + index)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration go on from `state`. Raises `ResultError` if it does not fit."""
-        schedule = self._schedule()
-        self._cursor.load(divmod(steps_done(schedule, state, "load_state_dict").unwrap(), schedule.steps))
+        plan = self._run()._plan
+        done = plan.checkpoints.steps_done(state, "load_state_dict").unwrap()
+        self._cursor.load(divmod(done, plan.schedule.steps))
         self.last_step = None
 
     def __repr__(self) -> str:
         return f"TorchLoader({self.dataset}, batch_size={self.batch_size}, num_workers={self.num_workers})"
 
     def _shard(self) -> Shard:
-        if self._by_group and distributed.is_available() and distributed.is_initialized():
+        if (
+            self._by_group
+            and distributed.is_available()
+            and distributed.is_initialized()
+        ):
             return Shard(distributed.get_rank(), distributed.get_world_size())
-        return self._given.shard
+        return self._given.shard or Shard(0, 1)
 
-    def _schedule(self) -> Schedule:
-        return self._given.schedule
+    def _loader(self) -> DataLoader[Any]:
+        return self._given.loader
 
-    def _plan(self) -> Plan:
-        return attrs.evolve(self._given, schedule=self._schedule(), shard=self._shard())
+    def _run(self) -> Run[Any]:
+        return attrs.evolve(self._given, loader=self._loader(), shard=self._shard())
 
 
 @attrs.frozen

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch.utils import data
 
+from .._arrays.trees import copy_leaf, map_leaves
+from .._order.samplers import in_order
+from .._order.seeds import Key
+from .._run.global_generators import call_seeded
+from .._run.schedule import Sampler
 from ..loader import DataLoader
-from ..samplers import Sampler, in_order
-from ..seeds import Key
-from ..trees import copy_leaf, map_leaves
-from .seeding import call_seeded
 
 AnySampler: TypeAlias = Sampler | Iterable[SupportsIndex]
 
@@ -45,7 +46,11 @@ class _Replayed:
             before = dict(getattr(own, "__dict__", {}))
             indices = list(own)
             for name, count in before.items():
-                if type(count) is int and vars(own).get(name) == count + 1 and not hasattr(own, "set_epoch"):
+                if (
+                    type(count) is int
+                    and vars(own).get(name) == count + 1
+                    and not hasattr(own, "set_epoch")
+                ):
                     raise TypeError(
                         f"{type(own).__name__} counts its epochs in {name!r}, which a restart would lose; "
                         "give it a set_epoch(epoch) method that sets the count"
@@ -55,7 +60,9 @@ class _Replayed:
         return call_seeded(rng.bit_generator.random_raw() >> 33, draw, self.sampler)
 
 
-def _own_copy(sampler: Any, rng: np.random.Generator, epoch: int, seen: dict[int, Any]) -> Any:
+def _own_copy(
+    sampler: Any, rng: np.random.Generator, epoch: int, seen: dict[int, Any]
+) -> Any:
     """A copy at `epoch`, with new generators and its own indices to shuffle, but the same dataset."""
     if isinstance(sampler, data.DistributedSampler):
         raise TypeError(
@@ -70,7 +77,9 @@ def _own_copy(sampler: Any, rng: np.random.Generator, epoch: int, seen: dict[int
             return _own_copy(value, rng, epoch, seen)
         for kind, make in _GENERATORS.items():
             if isinstance(value, kind):
-                return seen.setdefault(id(value), make(rng.bit_generator.random_raw() >> 32))
+                return seen.setdefault(
+                    id(value), make(rng.bit_generator.random_raw() >> 32)
+                )
         return copy_leaf(value)
 
     own = seen[id(sampler)] = copy.copy(sampler)

@@ -12,7 +12,9 @@ from runtime_train import DataLoader, Dataset
 
 def index_loader(size=10, batch_size=4, **options):
     return DataLoader(
-        Dataset.of_arrays(np.arange(size)), batch_size, **{"shuffle": True, "seed": 5, **options}
+        Dataset.of_arrays(np.arange(size)),
+        batch_size,
+        **{"shuffle": True, "seed": 5, **options},
     )
 
 
@@ -26,7 +28,12 @@ def global_draws(_=None):
 
 def global_states():
     numpy = np.random.get_state()
-    return random.getstate(), numpy[1].tolist(), numpy[2:], torch.get_rng_state().tolist()
+    return (
+        random.getstate(),
+        numpy[1].tolist(),
+        numpy[2:],
+        torch.get_rng_state().tolist(),
+    )
 
 
 class Crops:
@@ -51,4 +58,4 @@ class Faulty:
     def __getitem__(self, index):
         if index == 7 and self.fatal:
             os.kill(os.getpid(), signal.SIGKILL)
-        return index // (index != 7)
+        return index // (index != 7 or self.fatal is None)

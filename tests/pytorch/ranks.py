@@ -22,25 +22,39 @@ def noisy(sample, rng):
 
 def make_loader():
     """22 samples in batches of 7: no batch divides evenly, and the last leaves ranks idle."""
-    return TorchLoader(DataLoader(Dataset.of_arrays((X, Y)), 7, shuffle=True), transform=noisy, idle="fill")
+    return TorchLoader(
+        DataLoader(Dataset.of_arrays((X, Y)), 7, shuffle=True),
+        transform=noisy,
+        idle="fill",
+    )
 
 
 def train(loader, saved=None, kill_after=None):
     torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1)).double()
+    model = torch.nn.Sequential(
+        torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1)
+    ).double()
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
     parts = {"model": model, "optimizer": optimizer, "loader": loader}
     if saved and saved.exists():
         for name, state in torch.load(saved, weights_only=True).items():
             parts[name].load_state_dict(state)
-    forward = torch.nn.parallel.DistributedDataParallel(model) if distributed.is_initialized() else model
+    forward = (
+        torch.nn.parallel.DistributedDataParallel(model)
+        if distributed.is_initialized()
+        else model
+    )
     while loader.state_dict()["steps_done"] < 3 * len(loader):
         for x, y in loader:
             optimizer.zero_grad()
-            (torch.nn.functional.mse_loss(forward(x), y) * loader.last_step.weight).backward()
+            (
+                torch.nn.functional.mse_loss(forward(x), y) * loader.last_step.weight
+            ).backward()
             optimizer.step()
             if loader.last_step.number == kill_after and distributed.get_rank() == 0:
-                torch.save({name: part.state_dict() for name, part in parts.items()}, saved)
+                torch.save(
+                    {name: part.state_dict() for name, part in parts.items()}, saved
+                )
                 os.kill(os.getpid(), signal.SIGKILL)
     return torch.nn.utils.parameters_to_vector(model.parameters()).detach()
 
@@ -61,7 +75,9 @@ def main(folder, kill_after=None):
     sampler = data.WeightedRandomSampler(range(1, 13), 12)
     weighted = build_dataloader(range(12), {"bs": 6}, sampler)
     distributed.init_process_group("gloo")
-    results = {"resumed": train(first, folder / "saved.pt", kill_after and int(kill_after))}
+    results = {
+        "resumed": train(first, folder / "saved.pt", kill_after and int(kill_after))
+    }
     torch.manual_seed(distributed.get_rank())
     scores = torch.tensor([0.0, 0.0])
     for batch in evaluation:

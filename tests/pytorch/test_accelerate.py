@@ -22,4 +22,7 @@ def test_resumed_equals_uninterrupted(tmp_path):
     for done in range(1, 7):
         accelerator, loader = launch()
         accelerator.load_state(tmp_path / str(done))
-        assert lists(loader) + lists(loader) == model.epochs(index_loader(), 4)[done : done // 3 * 3 + 6]
+        assert (
+            lists(loader) + lists(loader)
+            == model.epochs(index_loader(), 4)[done : done // 3 * 3 + 6]
+        )

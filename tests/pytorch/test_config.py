@@ -8,6 +8,7 @@ from proofs_as_tests import model
 from runtime_train import balanced, pad
 from runtime_train.pytorch import build_dataloader
 
+from ..support import is_gathered
 from .jobs import index_loader, lists
 
 
@@ -20,33 +21,52 @@ def get_collate_fn(fill=None):
 
 
 def test_the_defaults_and_keys_that_are_not_ours():
-    loader = build_dataloader(range(3), {"seed": 4, "root": "data", "collate_fn": None, "sampler_params": {}})
+    loader = build_dataloader(
+        range(3), {"seed": 4, "root": "data", "collate_fn": None, "sampler_params": {}}
+    )
     assert lists(loader) == [[0], [1], [2]]
     assert (loader.num_workers, loader.pin_memory) == (0, torch.cuda.is_available())
 
 
 def test_the_plain_keys():
-    params = {"bs": 4, "shuffle": True, "drop_last": True, "num_workers": 1, "pin_memory": True, "seed": 9}
+    params = {
+        "bs": 4,
+        "shuffle": True,
+        "drop_last": True,
+        "num_workers": 1,
+        "pin_memory": True,
+        "seed": 9,
+    }
     loader = build_dataloader(index_loader().dataset, params, seed=5)
     assert lists(loader) == model.epochs(index_loader(drop_last=True), 1)
     assert (loader.num_workers, loader.pin_memory) == (1, True)
 
 
 def test_exact_sharding_overrides_shuffle_and_drop_last():
-    loader = build_dataloader(range(3), {"bs": 2, "shuffle": True, "drop_last": True, "exact_sharding": True})
+    loader = build_dataloader(
+        range(3), {"bs": 2, "shuffle": True, "drop_last": True, "exact_sharding": True}
+    )
     assert lists(loader) == [[0, 1], [2]]
 
 
 def test_a_sampler_takes_the_place_of_shuffle_and_of_sampler_params():
-    params = {"bs": 400, "shuffle": True, "sampler_params": {"cls_name": __name__, "params": {"count": 400}}}
+    params = {
+        "bs": 400,
+        "shuffle": True,
+        "sampler_params": {"cls_name": __name__, "params": {"count": 400}},
+    }
     (batch,) = build_dataloader(range(50), params)
     assert (batch == 0).sum() == pytest.approx(200, abs=40)
     assert lists(build_dataloader(range(50), params, [3, 1])) == [[3, 1]]
 
 
-@pytest.mark.parametrize("collate_fn", [pad(9), {"cls_name": __name__, "params": {"fill": 9}}])
+@pytest.mark.parametrize(
+    "collate_fn", [pad(9), {"cls_name": __name__, "params": {"fill": 9}}]
+)
 def test_a_collate_is_a_callable_or_dotted(collate_fn):
-    assert lists(build_dataloader([[1], [2, 3]], {"bs": 2, "collate_fn": collate_fn})) == [[[1, 9], [2, 3]]]
+    assert lists(
+        build_dataloader([[1], [2, 3]], {"bs": 2, "collate_fn": collate_fn})
+    ) == [[[1, 9], [2, 3]]]
 
 
 class Doubling(data.TensorDataset):
@@ -63,10 +83,14 @@ class Doubling(data.TensorDataset):
         (Doubling(torch.arange(5)), False),
     ],
 )
-def test_batches_are_pytorchs_and_plain_tensors_are_read_as_columns(dataset, as_columns):
+def test_batches_are_pytorchs_and_plain_tensors_are_read_as_columns(
+    dataset, as_columns
+):
     loader = build_dataloader(dataset, {"bs": 2})
-    assert model.exact([list(batch) for batch in loader]) == model.exact(list(data.DataLoader(dataset, 2)))
-    assert bool(loader.dataset.data.stacker()) is as_columns
+    assert model.exact([list(batch) for batch in loader]) == model.exact(
+        list(data.DataLoader(dataset, 2))
+    )
+    assert is_gathered(loader.dataset) is as_columns
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,9 @@ def results(request):
 
 
 def assert_one_process_weights(weights):
-    torch.testing.assert_close(weights, ranks.train(ranks.make_loader()), rtol=0, atol=1e-12)
+    torch.testing.assert_close(
+        weights, ranks.train(ranks.make_loader()), rtol=0, atol=1e-12
+    )
 
 
 def test_ddp_ends_at_the_one_process_weights(results):
@@ -51,13 +53,26 @@ def test_a_job_killed_on_3_ranks_and_resumed_on_2_does_too(two):
 
 
 def test_evaluation_scores_each_sample_once(results):
-    assert sorted(index for result in results for index in result["scored"]) == [0, 1, 2, 3, 4]
+    assert sorted(index for result in results for index in result["scored"]) == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
     assert {result["metric"] for result in results} == {6.0}
 
 
 def test_a_weighted_sampler_is_one_draw_divided_among_the_ranks(results):
-    whole = lists(build_dataloader(range(12), {"bs": 6}, data.WeightedRandomSampler(range(1, 13), 12)))
-    assert [[index for result in results for index in result["weighted"][step]] for step in (0, 1)] == whole
+    whole = lists(
+        build_dataloader(
+            range(12), {"bs": 6}, data.WeightedRandomSampler(range(1, 13), 12)
+        )
+    )
+    assert [
+        [index for result in results for index in result["weighted"][step]]
+        for step in (0, 1)
+    ] == whole
 
 
 @pytest.mark.filterwarnings("ignore")

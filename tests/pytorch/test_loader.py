@@ -36,7 +36,12 @@ def resumed(state):
 
 
 def test_each_iteration_is_the_next_epoch(loader):
-    assert (len(loader), loader.batch_size, len(loader.dataset), loader.last_step) == (3, 4, 10, None)
+    assert (len(loader), loader.batch_size, len(loader.dataset), loader.last_step) == (
+        3,
+        4,
+        10,
+        None,
+    )
     assert [lists(loader), lists(loader)] == [epoch(0), epoch(1)]
     assert loader.last_step == Run(index_loader(), stack, epochs=2)[-1]
     assert not isinstance(loader, Sequence | Mapping)  # Ignite would not save it
@@ -66,8 +71,12 @@ def test_a_finished_iterator_does_not_undo_set_epoch(loader):
 
 
 def test_the_state_resumes_at_every_step_and_is_a_runs_checkpoint(loader):
-    states = [loader.state_dict()] + [loader.state_dict() for _ in range(2) for _ in loader]
-    assert states[1:] == [step.checkpoint() for step in Run(index_loader(), stack, epochs=2)]
+    states = [loader.state_dict()] + [
+        loader.state_dict() for _ in range(2) for _ in loader
+    ]
+    assert states[1:] == [
+        step.checkpoint() for step in Run(index_loader(), stack, epochs=2)
+    ]
     for done, state in enumerate(states):
         again = resumed(state)
         assert (again.state_dict(), len(again)) == (state, 3)
@@ -75,7 +84,9 @@ def test_the_state_resumes_at_every_step_and_is_a_runs_checkpoint(loader):
 
 
 @pytest.mark.parametrize("lead", [-1, 0, 1, 2])
-def test_a_loaded_state_outranks_a_count_that_is_off_and_no_epoch_is_skipped_or_repeated(lead):
+def test_a_loaded_state_outranks_a_count_that_is_off_and_no_epoch_is_skipped_or_repeated(
+    lead,
+):
     loader, seen = resumed(Run(index_loader(), stack, epochs=2)[3].checkpoint()), []
     for number in range(1, 4):
         loader.sampler.set_epoch(number + lead)
@@ -106,7 +117,9 @@ def test_a_state_that_does_not_fit_changes_nothing(loader):
     assert lists(loader) == epoch(0)
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda loader: pickle.loads(pickle.dumps(loader))])
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda loader: pickle.loads(pickle.dumps(loader))]
+)
 def test_a_copy_goes_on_from_the_same_place(loader, clone):
     list(loader)
     assert lists(clone(loader)) == lists(loader) == epoch(1)
@@ -117,7 +130,9 @@ def test_a_rank_that_skips_an_epochs_end_moves_on_with_the_rest():
     idle.load_state_dict(Run(index_loader(9), stack)[1].checkpoint())
     assert (len(idle), lists(idle)) == (2, [])
     seen = [(batch.tolist(), idle.state_dict()["steps_done"]) for batch in idle]
-    assert seen == [(model.epochs(index_loader(9), 2)[number][2:], number + 1) for number in (3, 4)]
+    assert seen == [
+        (model.epochs(index_loader(9), 2)[number][2:], number + 1) for number in (3, 4)
+    ]
     assert idle.state_dict()["steps_done"] == 6
 
 
@@ -125,7 +140,9 @@ def test_numeric_arrays_become_tensors_that_are_safe_to_edit():
     frozen = np.broadcast_to(np.float32(1), (2,))
     arrays = [frozen, np.arange(2)[::-1], np.ones(2, ">f4")]
     dataset = Dataset.of_list([None])
-    ((tensors, text),) = TorchLoader(DataLoader(dataset, 1), lambda _: (arrays, {"s": np.array(["a"])}))
+    ((tensors, text),) = TorchLoader(
+        DataLoader(dataset, 1), lambda _: (arrays, {"s": np.array(["a"])})
+    )
     assert [tensor.add_(1).tolist() for tensor in tensors] == [[2, 2], [2, 1], [2, 2]]
     assert (frozen.tolist(), type(text["s"])) == ([1, 1], np.ndarray)
 
@@ -140,7 +157,13 @@ def test_the_callers_generators_are_left_as_they_were(cached_normal):
     np.random.randn(2 - cached_normal)
     before = global_states()
     loader = DataLoader(Dataset.of_source(Crops()), 4)
-    list(TorchLoader(loader, transform=seeded(global_draws), sampler=data.RandomSampler(range(10))))
+    list(
+        TorchLoader(
+            loader,
+            transform=seeded(global_draws),
+            sampler=data.RandomSampler(range(10)),
+        )
+    )
     with pytest.raises(ZeroDivisionError):
         list(TorchLoader(loader, lambda _: 1 / 0))
     assert global_states() == before
@@ -156,9 +179,15 @@ def test_a_collate_that_draws_replays():
 
 def test_seeded_transforms_replay_on_any_number_of_ranks():
     def part(shard):
-        return list(TorchLoader(index_loader(), list, transform=seeded(global_draws), shard=shard))
+        return list(
+            TorchLoader(
+                index_loader(), list, transform=seeded(global_draws), shard=shard
+            )
+        )
 
-    assert [a + b for a, b in zip(part(Shard(0, 2)), part(Shard(1, 2)), strict=True)] == part(None)
+    assert [
+        a + b for a, b in zip(part(Shard(0, 2)), part(Shard(1, 2)), strict=True)
+    ] == part(None)
     assert len({sample for batch in part(None) for sample in batch}) == 10
 
 
@@ -203,8 +232,12 @@ class SelfCounting(data.Sampler):
     "make",
     [
         lambda _: data.WeightedRandomSampler(torch.arange(10), 10),
-        lambda generator: data.WeightedRandomSampler(torch.arange(10), 10, generator=generator),
-        lambda generator: data.SubsetRandomSampler(torch.arange(10), generator=generator),
+        lambda generator: data.WeightedRandomSampler(
+            torch.arange(10), 10, generator=generator
+        ),
+        lambda generator: data.SubsetRandomSampler(
+            torch.arange(10), generator=generator
+        ),
         lambda generator: Wrapping(data.RandomSampler(range(10), generator=generator)),
         lambda _: ByEpoch(),
         lambda _: InPlace(),
@@ -221,7 +254,11 @@ def test_a_pytorch_sampler_is_one_draw_on_every_rank_and_after_a_restart(make):
     list(whole), list(whole)
     for rank in ranks:
         rank.load_state_dict(whole.state_dict())
-    assert [a + b for a, b in zip(*map(lists, ranks), strict=True)] == lists(whole) != first
+    assert (
+        [a + b for a, b in zip(*map(lists, ranks), strict=True)]
+        == lists(whole)
+        != first
+    )
 
 
 @pytest.mark.parametrize("hold", [list, np.array, torch.tensor, iter])
@@ -235,7 +272,10 @@ def test_an_index_list_is_a_sampler(hold):
     [
         (data.DistributedSampler(range(10), 2, 0), "sharded twice"),
         (Wrapping(data.DistributedSampler(range(10), 2, 0)), "sharded twice"),
-        (data.BatchSampler(data.SequentialSampler(range(10)), 2, False), "flat sequence"),
+        (
+            data.BatchSampler(data.SequentialSampler(range(10)), 2, False),
+            "flat sequence",
+        ),
         (SelfCounting(), "give it a set_epoch"),
         (3, "sampler must be"),
     ],
@@ -246,5 +286,9 @@ def test_samplers_that_cannot_work_are_refused(sampler, message):
 
 
 def test_without_pytorch_the_import_names_the_extra():
-    done = python("-c", "import sys; sys.modules['torch'] = None; import runtime_train.pytorch", check=False)
+    done = python(
+        "-c",
+        "import sys; sys.modules['torch'] = None; import runtime_train.pytorch",
+        check=False,
+    )
     assert "install the extra runtime_train[torch]" in done.stderr

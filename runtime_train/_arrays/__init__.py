@@ -1,0 +1,1 @@
+"""Arrays of each framework, the trees that hold them, and other libraries' data."""

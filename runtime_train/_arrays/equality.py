@@ -1,0 +1,87 @@
+"""Equality by value, for data with arrays inside."""
+
+from collections import deque
+from collections.abc import Mapping
+from types import SimpleNamespace
+
+import numpy as np
+
+from .._base.refusal import deeper
+from .frameworks import framework_of, operations
+from .libraries import has_equals
+from .nodes import Tree, children, is_node_type
+from .numpy_arrays import Array
+from .trees import ATOMS
+
+
+class ByValue:
+    """Gives an attrs record `==` by `equal`."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return equal(self, other)
+
+
+def equal(a: Tree, b: Tree, depth: int = 0) -> bool:
+    """Whether two values hold the same data. NaN equals NaN, and an array its list.
+
+    >>> equal({"x": np.array([1.0, np.nan])}, {"x": [1, float("nan")]})
+    True
+    """
+    if a is b:
+        return True
+    if type(a) in ATOMS and type(b) in ATOMS:
+        return bool(a == b or (a != a and b != b))
+    depth = deeper(depth)
+    if framework_of(a) or framework_of(b):
+        return _equal_arrays(a, b, depth)
+    if any(_both(kind, a, b) for kind in (list, tuple, deque)):
+        if len(a) != len(b):
+            return False
+        return all(equal(x, y, depth) for x, y in zip(a, b, strict=True))
+    alike = type(a) is type(b)
+    if _both(Mapping, a, b) or (alike and is_node_type(type(a))):
+        xs, ys = children(a), children(b)
+        if xs.keys() != ys.keys():
+            return False
+        return all(equal(xs[key], ys[key], depth) for key in xs)
+    if alike and isinstance(a, SimpleNamespace):
+        return equal(vars(a), vars(b), depth)
+    if alike and has_equals(type(a)):
+        return bool(a.equals(b))
+    same = a == b
+    return isinstance(same, bool | np.bool_) and bool(same)
+
+
+def _both(kind: type, a: object, b: object) -> bool:
+    return isinstance(a, kind) and isinstance(b, kind)
+
+
+def _equal_arrays(a: Tree, b: Tree, depth: int) -> bool:
+    if framework_of(a) and framework_of(b):
+        if tuple(a.shape) != tuple(b.shape) or _time_kind(a) != _time_kind(b):
+            return False
+        one_dtype = operations(a).label(a) == operations(b).label(b)
+        if _time_kind(a) or (one_dtype and _is_plain(a) and _is_plain(b)):
+            return bool(((a == b) | ((a != a) & (b != b))).all())
+    # Python compares ints with floats exactly; the frameworks round one to the other.
+    return equal(_as_python(a), _as_python(b), depth)
+
+
+def _as_python(value: Tree) -> Tree:
+    return value.tolist() if framework_of(value) else value
+
+
+def _is_plain(array: Array) -> bool:
+    """Whether its own `==` compares it item by item, as `equal` would."""
+    has_objects = getattr(array.dtype, "hasobject", False)
+    has_fields = getattr(array.dtype, "names", None)
+    return not (has_objects or has_fields or isinstance(array, np.ma.MaskedArray))
+
+
+def _time_kind(array: Array) -> str | None:
+    kind: str = getattr(array.dtype, "kind", "")
+    return kind if kind in ("M", "m") else None

@@ -1,0 +1,66 @@
+"""Which framework an array belongs to, told without importing any."""
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from .jax_arrays import Jax
+from .numpy_arrays import Array, Framework, Host
+from .torch_arrays import Torch
+
+T = TypeVar("T")
+
+NUMPY = Framework()
+TORCH = Torch()
+JAX = Jax()
+
+
+class Tensor(Protocol):
+    """To a type checker, an array of NumPy, PyTorch or JAX."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def mT(self) -> object: ...
+
+
+def per_type(f: Callable[[type], T]) -> Callable[[type], T]:
+    """Remember `f`'s answers: asking once a type, not a value, keeps collates fast."""
+    return lru_cache(maxsize=1024)(f)
+
+
+def derives(cls: type, module: str, name: str) -> bool:
+    """Whether `cls` is a kind of a library's class. None is until that is imported."""
+    return issubclass(cls, getattr(sys.modules.get(module), name, ()))
+
+
+@per_type
+def framework_of_type(cls: type) -> Framework | None:
+    """`framework_of`, from the type alone. NumPy's strings count as strings."""
+    if issubclass(cls, str | bytes):
+        return None
+    if issubclass(cls, np.ndarray | np.generic):
+        return NUMPY
+    if derives(cls, "torch", "Tensor"):
+        return TORCH
+    if derives(cls, "jax", "Array"):
+        return JAX
+    return None
+
+
+def framework_of(value: object) -> Framework | None:
+    """The framework of an array or a NumPy scalar, or `None` for anything else."""
+    return framework_of_type(type(value))
+
+
+def operations(array: Array) -> Framework:
+    """`framework_of` a value that is known to be an array."""
+    return framework_of_type(type(array)) or NUMPY
+
+
+def moved_like(host: Host, like: Array) -> Array:
+    """A NumPy array in the framework, and on the device, of `like`."""
+    return operations(like).from_host(host, like)

@@ -1,0 +1,108 @@
+"""The few array operations that differ between frameworks, as NumPy does them."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.indices import Indices, Mask, Order, as_slice
+
+Array: TypeAlias = Any  # of NumPy, PyTorch or JAX, which share no type
+Host: TypeAlias = NDArray[Any]  # a NumPy array of any dtype
+Gather: TypeAlias = Callable[[slice], Sequence[Array]]  # a cut's rows of each column
+
+_CACHE_LINE = 64
+
+
+class Framework:
+    """The operations on NumPy arrays. The other frameworks override what differs."""
+
+    def label(self, array: Array) -> str:
+        """What arrays must share to be joined, apart from shape."""
+        dtype = array.dtype
+        name = {"U": "str", "S": "bytes", "V": str(dtype)}.get(dtype.kind, dtype.name)
+        return f"NumPy dtype {name}"
+
+    def copy(self, array: Array) -> Array:
+        """An array that no write to `array` can reach."""
+        if array.dtype.hasobject:
+            return deepcopy(array)
+        return array.copy()
+
+    def lent_column(self, array: Array) -> Array:
+        """`array` as a column that shares its memory."""
+        return np.asarray(array)
+
+    def owned_column(self, array: Array) -> Array:
+        """A copy as a column. It starts on a cache line, so a row spans the fewest."""
+        array = np.asarray(array)
+        if array.dtype.hasobject or not array.nbytes:
+            return self.copy(array)
+        memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
+        offset = -memory.ctypes.data % _CACHE_LINE
+        column = np.ndarray(array.shape, array.dtype, memory, offset)
+        column[...] = array
+        return column
+
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        """Join along a new first axis."""
+        return np.array(arrays)
+
+    def concatenate(self, arrays: Sequence[Array]) -> Array:
+        """Join along the first axis."""
+        return np.concatenate(arrays)
+
+    def from_host(self, host: Host, like: Array) -> Array:
+        """A NumPy array moved to the framework and device of `like`."""
+        return host
+
+    def scalar(self, number: complex, like: Array) -> object:
+        """The Python number that `number` becomes in the dtype of `like`."""
+        return np.array(number, like.dtype).item()
+
+    def scatter(self, items: Array, mask: Mask, fill: complex) -> Array:
+        """`items` in turn where the 2-D `mask` is set, and `fill` elsewhere."""
+        out = np.full(mask.shape + items.shape[1:], fill, items.dtype)
+        out[mask] = items
+        return out
+
+    def gather_key(self, column: Array) -> Hashable:
+        """Equal for the columns that one `gatherer` can read together."""
+        return self
+
+    def gatherer(self, columns: Sequence[Array], order: Order) -> Gather:
+        """A function from a cut of `order` to new arrays of those rows."""
+        if isinstance(order, range):
+            views = [column[as_slice(order)] for column in columns]
+            return lambda cut: [view[cut].copy() for view in views]
+        takes = [_taker(column) for column in columns]
+
+        def gather(cut: slice) -> list[Array]:
+            indices = order[cut]
+            return [take(indices, 0) for take in takes]
+
+        return gather
+
+    def take(self, column: Array, order: Order) -> Array:
+        """A new array of these rows."""
+        return self.gatherer([column], order)(slice(None))[0]
+
+    def rows(self, column: Array, order: Order) -> Iterable[Array]:
+        """New rows, one by one."""
+        rows: Iterable[Array] = self.take(column, order)
+        return rows
+
+
+def _taker(column: Host) -> Callable[[Indices, int], Host]:
+    """`take`, unless the column is strided: that it would copy whole on every call."""
+    flags = column.flags
+    if flags.c_contiguous and flags.aligned:
+        return column.take
+    return partial(_take_strided, column)
+
+
+def _take_strided(column: Host, indices: Indices, _axis: int) -> Host:
+    return np.ascontiguousarray(column[indices])

@@ -1,0 +1,68 @@
+"""The array operations on PyTorch tensors. Whoever holds one has imported PyTorch."""
+
+import sys
+from collections.abc import Hashable, Sequence
+
+from .._base.indices import Mask, Order, as_indices
+from .numpy_arrays import Array, Framework, Gather, Host
+
+
+class Torch(Framework):
+    """NumPy does the work wherever it can, as its calls cost a third of PyTorch's."""
+
+    def label(self, array: Array) -> str:
+        return f"dtype {array.dtype} on {array.device}"
+
+    def copy(self, array: Array) -> Array:
+        return array.clone()
+
+    def lent_column(self, array: Array) -> Array:
+        return array.detach()
+
+    def owned_column(self, array: Array) -> Array:
+        array = array.detach()
+        host = numpy_view(array)
+        if host is None or not host.size:
+            return array.clone()
+        return sys.modules["torch"].from_numpy(super().owned_column(host))
+
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        return sys.modules["torch"].stack(arrays)
+
+    def concatenate(self, arrays: Sequence[Array]) -> Array:
+        return sys.modules["torch"].cat(arrays)
+
+    def from_host(self, host: Host, like: Array) -> Array:
+        return sys.modules["torch"].from_numpy(host).to(like.device)
+
+    def scalar(self, number: complex, like: Array) -> object:
+        torch = sys.modules["torch"]
+        return torch.tensor(number, dtype=like.dtype, device="cpu").item()
+
+    def scatter(self, items: Array, mask: Mask, fill: complex) -> Array:
+        host = numpy_view(items)
+        if host is not None:
+            return self.from_host(super().scatter(host, mask, fill), items)
+        out = items.new_full(mask.shape + items.shape[1:], fill)
+        out[self.from_host(mask, items)] = items
+        return out
+
+    def gather_key(self, column: Array) -> Hashable:
+        return self, column.device, numpy_view(column) is None
+
+    def gatherer(self, columns: Sequence[Array], order: Order) -> Gather:
+        if numpy_view(columns[0]) is not None:
+            on_host = super().gatherer([column.numpy() for column in columns], order)
+            from_numpy = sys.modules["torch"].from_numpy
+            return lambda cut: [*map(from_numpy, on_host(cut))]
+        indices = self.from_host(as_indices(order), columns[0])
+        return lambda cut: [column.index_select(0, indices[cut]) for column in columns]
+
+
+def numpy_view(tensor: Array) -> Host | None:
+    """The tensor's own memory in NumPy; `None` on a GPU, for bfloat16 and the like."""
+    try:
+        host: Host = tensor.numpy()
+    except (TypeError, RuntimeError):
+        return None
+    return host

@@ -1,0 +1,1 @@
+"""Argument checks, short reprs, refusals, index arithmetic and stable pickles."""

@@ -1,0 +1,1 @@
+"""What a batch looks like: `stack`, `pad`, and how they gather whole columns."""

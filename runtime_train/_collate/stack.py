@@ -1,0 +1,126 @@
+"""`stack`, and the field-by-field walk that it shares with `pad`."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, final
+
+from .._arrays.conversion import convert
+from .._arrays.frameworks import Tensor
+from .._arrays.nodes import Tree, assembler, children, is_node_type
+from .._base.display import brief
+from .._base.indices import Order
+from .._base.refusal import Refusal, deeper, require_alike
+from .._base.stored import Reduced, reduced, stored
+from ..result import Err, Ok, Result, tag_error
+from .protocol import Reader, Table
+
+# The samples whose batch has their own type.
+Arrays = TypeVar("Arrays", bound=Tensor | tuple[Tensor, ...] | Mapping[Any, Tensor])
+Fields: TypeAlias = dict[Hashable, Sequence[Tree]]
+
+_ONE_STRUCTURE = "give every sample the same structure"
+
+
+@final
+class Stack:
+    """Collate by adding a batch axis to each field, keeping the samples' structure.
+
+    Numbers, lists of numbers and arrays become one array; anything else, a list.
+
+    >>> stack([{"x": [1, 2], "name": "a"}, {"x": [3, 4], "name": "b"}])
+    Ok({'name': ['a', 'b'], 'x': int64[2, 2]})
+    >>> stack([[1, 2, 3], [4, 5]]).message[:54]
+    'stack: sample 0 has length 3 but sample 1 has length 2'
+    """
+
+    __slots__ = ()
+
+    def __call__(self, samples: Sequence[object]) -> Result[Tree]:
+        return collated("stack", stack_field, samples)
+
+    def gatherer(self, table: Table, order: Order) -> Reader | None:
+        """One gather for each column."""
+        if not table.group.can_gather:
+            return None
+        gather = table.group.gatherer(order)
+        assemble = table.assemble
+        return lambda cut: assemble(gather(cut))
+
+    def __reduce__(self) -> Reduced:
+        return reduced("stack")
+
+    def __repr__(self) -> str:
+        return "stack"
+
+
+stack = Stack()
+stored("stack")(lambda: stack)
+
+
+def collated(
+    tag: str, combine: Callable[[Sequence[Tree]], Tree], samples: Sequence[Tree]
+) -> Result[Tree]:
+    """`combine(samples)`, with a refusal as an `Err`."""
+    if type(samples) is not list and not isinstance(samples, Sequence):
+        raise TypeError(f"{tag} takes a list of samples, not {brief(samples)}")
+    if not samples:
+        return Err(tag_error(tag, "no samples to collate; pass at least one"))
+    try:
+        return Ok(combine(samples))
+    except Refusal as refusal:
+        return Err(tag_error(tag, str(refusal)))
+
+
+def stack_field(values: Sequence[Tree], depth: int = 0) -> Tree:
+    """One field's values, one for each sample, as that field of the batch."""
+    types = set(map(type, values))
+    if not any(map(is_node_type, types)):
+        array = convert(values, types)
+        return list(values) if array is None else array
+    depth = deeper(depth, 0)
+    fields = {}
+    for key, column in split_fields(values, types).items():
+        try:
+            fields[key] = stack_field(column, depth)
+        except Refusal as refusal:
+            raise refusal.inside(key) from None
+    return assembler(values[0], tuple(fields))(list(fields.values()))
+
+
+def split_fields(nodes: Sequence[Tree], types: set[type]) -> Fields:
+    """Each key's values across `nodes`, which must have one type and the same keys."""
+    if len(types) > 1:
+        require_alike(nodes, lambda node: f"type {type(node).__name__}", _ONE_STRUCTURE)
+        require_alike(nodes, _exact_type, _ONE_STRUCTURE)
+    if isinstance(nodes[0], tuple):
+        return _split_tuples(nodes)
+    if type(nodes[0]) is dict:
+        return _split_mappings(nodes)
+    return _split_mappings([children(node) for node in nodes])
+
+
+def _exact_type(node: Tree) -> str:
+    return f"{type(node)} at {id(type(node)):#x}"
+
+
+def _split_tuples(nodes: Sequence[tuple[Tree, ...]]) -> Fields:
+    if len(set(map(len, nodes))) > 1:
+        repair = "use a list, and pad(...)"
+        require_alike(nodes, lambda node: f"a tuple of {len(node)}", repair)
+    # Not `zip(*nodes)`, whose iterator for each sample sets the garbage collector off.
+    keys = children(nodes[0])
+    return {key: [node[at] for node in nodes] for at, key in enumerate(keys)}
+
+
+def _split_mappings(nodes: Sequence[Mapping[Hashable, Tree]]) -> Fields:
+    first = nodes[0]
+    try:
+        if sum(map(len, nodes)) == len(first) * len(nodes):
+            return {key: [node[key] for node in nodes] for key in first}
+    except KeyError:
+        pass
+    at = next(at for at, node in enumerate(nodes) if node.keys() != first.keys())
+    other = nodes[at]
+    key = next(key for key in (*first, *other) if (key in first) != (key in other))
+    has, lacks = f"the key {brief(key)}", f"no key {brief(key)}"
+    facts = [(0, has), (at, lacks)] if key in first else [(0, lacks), (at, has)]
+    raise Refusal(facts, "give every sample the same keys")

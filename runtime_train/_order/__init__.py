@@ -1,0 +1,1 @@
+"""Which samples an epoch holds, in what sequence, and where it is cut."""

@@ -1,0 +1,129 @@
+"""Samplers choose an epoch's indices in place of the shuffle.
+
+The built-in ones are records, so that runs pickle and compare.
+"""
+
+from collections.abc import Iterable, Sized
+from typing import Protocol, SupportsIndex
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from .._arrays.equality import ByValue
+from .._base.arguments import flag, natural
+from .._base.display import brief
+from .._base.indices import Floats, Indices, own_indices
+from .._base.stored import stored
+from . import draws
+from .per_sample import classes, numbers, require_one_each
+
+
+class Settings(Protocol):
+    """What the built-in samplers read of a `DataLoader`."""
+
+    @property
+    def dataset(self) -> Sized: ...
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def drop_last(self) -> bool: ...
+
+
+def in_order(indices: Iterable[SupportsIndex]) -> "InOrder":
+    """These indices, in this order, every epoch."""
+    return InOrder(own_indices("indices", indices))
+
+
+def weighted(
+    weights: Iterable[object], count: int | None = None, replacement: bool = True
+) -> "Weighted":
+    """`count` draws an epoch in proportion to `weights`; by default, one a sample."""
+    values = numbers("weights", weights)
+    if not values.any():
+        raise ValueError(
+            "weights are all zero; give at least one sample a positive weight"
+        )
+    count = draw_count(count, len(values))
+    replacement = flag("replacement", replacement)
+    scaled = values / values.max()  # so that their sum cannot overflow
+    positive = np.count_nonzero(scaled)
+    if not replacement and count > positive:
+        raise ValueError(
+            f"cannot draw {count} samples without replacement from {positive} "
+            f"positive weights; set count to {positive} or less"
+        )
+    return Weighted("weights", scaled, count, replacement)
+
+
+def balanced(labels: Iterable[object], count: int | None = None) -> "Weighted":
+    """`count` draws an epoch, with replacement, each label as likely as the next."""
+    numbered = classes("labels", labels)
+    weights = 1 / np.bincount(numbered)[numbered]
+    return Weighted("labels", weights, draw_count(count, len(weights)), True)
+
+
+def by_length(lengths: Iterable[object]) -> "ByLength":
+    """Every sample once. Similar lengths share a batch, and batches come at random.
+
+    The short batch is last, with random members, so `drop_last` favours no length.
+    """
+    ranks = np.unique(numbers("lengths", lengths), return_inverse=True)[1]
+    narrow = np.min_scalar_type(ranks.max())  # narrow keys sort by radix
+    return ByLength(ranks.astype(narrow))
+
+
+def draw_count(count: int | None, default: int) -> int:
+    """A sampler's `count` argument, checked."""
+    if count is None:
+        return default
+    return natural("count", count, 1)
+
+
+@stored("in_order")
+@attrs.frozen(eq=False)
+class InOrder(ByValue):
+    """The sampler that `in_order` makes."""
+
+    indices: Indices = attrs.field(repr=brief)
+
+    def __call__(self, loader: Settings, rng: Generator) -> Indices:
+        return self.indices.copy()
+
+
+@stored("weighted")
+@attrs.frozen(eq=False)
+class Weighted(ByValue):
+    """The sampler that `weighted` and `balanced` make."""
+
+    given: str = attrs.field(repr=False)  # the argument's name, for errors
+    weights: Floats = attrs.field(repr=brief)
+    count: int
+    replacement: bool
+
+    def __call__(self, loader: Settings, rng: Generator) -> Indices:
+        require_one_each(self.given, self.weights, loader.dataset)
+        if self.replacement:
+            return draws.with_replacement(rng, self.weights, self.count)
+        return draws.without_replacement(rng, self.weights, self.count)
+
+
+@stored("by_length")
+@attrs.frozen(eq=False)
+class ByLength(ByValue):
+    """The sampler that `by_length` makes."""
+
+    ranks: NDArray[np.integer] = attrs.field(repr=brief)
+
+    def __call__(self, loader: Settings, rng: Generator) -> Indices:
+        require_one_each("lengths", self.ranks, loader.dataset)
+        order = draws.permutation(rng, len(self.ranks))
+        count = len(order) // loader.batch_size
+        if count:
+            full = order[: count * loader.batch_size]
+            batches = full[self.ranks[full].argsort(kind="stable")].reshape(count, -1)
+            full[:] = batches[draws.permutation(rng, count)].ravel()
+        return order

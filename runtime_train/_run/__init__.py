@@ -1,0 +1,1 @@
+"""Whole training runs: their steps, checkpoints and prefetching."""

@@ -1,0 +1,1 @@
+"""Where samples are kept, and how a batch is read from there."""

@@ -1,0 +1,84 @@
+"""`Columns`: samples kept as columns, so that a batch is one gather for each field."""
+
+from .._arrays.intake import as_array
+from .._arrays.nodes import Tree
+from .._arrays.trees import flatten
+from .._base.indices import Indices, Order
+from .._base.refusal import Refusal, field_name
+from .._base.stored import Reduced, reduced, stored
+from .._collate.protocol import Column, Table
+from .dense import column_of
+from .store import Excerpt, Store
+
+_READ_AHEAD_BYTES = 2**20  # a row that is kept pins no more than this
+
+
+@stored("columns")
+class Columns(Store[Tree]):
+    """The rows of a structure of columns that have one size."""
+
+    kind = "arrays"
+
+    def __init__(self, tree: Tree) -> None:
+        self.table = Table(tree)
+        self._columns = list(self.table.columns.values())
+        self.size = self._columns[0].size
+        row_bytes = sum(column.row_bytes for column in self._columns)
+        self.read_ahead = min(_READ_AHEAD_BYTES // max(row_bytes, 1) + 2, 4096)
+
+    @staticmethod
+    def of(tree: Tree, copy: bool) -> "Columns":
+        """Check, convert and copy a user's arrays. Raises `Refusal`."""
+        leaves, assemble = flatten(tree)
+        columns = []
+        sizes: dict[int, str] = {}
+        for path, leaf in leaves.items():
+            try:
+                column = column_of(as_array(leaf, copy))
+            except Refusal as refusal:
+                if type(tree) is list:
+                    refusal.add_note(
+                        "a list holds rows; for several fields, pass (X, y), not [X, y]"
+                    )
+                raise refusal.inside(*path) from None
+            columns.append(column)
+            fact = f"{column.size} rows in field {field_name(path)}"
+            sizes.setdefault(column.size, fact)
+        if len(sizes) != 1:
+            problem = " but ".join(sizes.values()) or "no arrays"
+            raise Refusal([(None, problem)], "give arrays with one row for each sample")
+        return Columns(assemble(columns))
+
+    def read(self, order: Order) -> list[Tree]:
+        fields = [column.rows(order) for column in self._columns]
+        return list(map(self.table.assemble, zip(*fields, strict=True)))
+
+    def columns(self, order: Order) -> tuple[Table, Order]:
+        return self.table, order
+
+    def evidence(self, order: Indices) -> Tree:
+        return self.read(order)
+
+    def excerpt(self, indices: Indices) -> Store[Tree]:
+        columns = [column.excerpt(indices) for column in self._columns]
+        if None in columns:  # a file pickles as its path, which is smaller still
+            return self
+        return Excerpt(Columns(self.table.assemble(columns)), indices, self.size)
+
+    def merged(
+        self, order: Order, other: Store[Tree], other_order: Order
+    ) -> Store[Tree] | None:
+        if not isinstance(other, Columns) or self.table.layout != other.table.layout:
+            return None
+        columns: list[Column] = []
+        for path, column in self.table.columns.items():
+            ours = column.excerpt(order)
+            theirs = ours and other.table.columns[path].excerpt(other_order)
+            both = ours and theirs and ours.followed_by(theirs)
+            if both is None:
+                return None
+            columns.append(both)
+        return Columns(self.table.assemble(columns))
+
+    def __reduce__(self) -> Reduced:
+        return reduced("columns", tree=self.table.tree)

@@ -1,0 +1,101 @@
+"""`Source`: a user's map-style dataset, read only on demand."""
+
+from collections.abc import Hashable, Mapping
+from typing import Protocol, TypeVar
+
+from .._arrays.libraries import is_pandas_type
+from .._arrays.nodes import Tree
+from .._base.display import brief, name_samples
+from .._base.indices import Indices, Order, as_ints
+from .._base.stored import Reduced, reduced, stored
+from .evidence import key_digest, source_evidence
+from .store import Store
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class MapStyle(Protocol[T_co]):
+    """What `Dataset.of_source` reads."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> T_co: ...
+
+
+@stored("source")
+class Source(Store[T_co]):
+    """The first `size` samples of a source."""
+
+    kind = "source"
+    read_ahead = 1
+    runs_user_code = True
+    in_memory = False
+
+    def __init__(self, source: MapStyle[T_co], size: int, key: int | None) -> None:
+        self.source = source
+        self.size = size
+        self.key = key  # a digest of the user's
+
+    @staticmethod
+    def of(source: MapStyle[T], key: object = None) -> "Source[T]":
+        """All of a source, which must be indexed by position."""
+        _require_map_style(source)
+        digest = None if key is None else key_digest(key)
+        return Source(source, len(source), digest)
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self.source), self.size, self.key
+
+    def read(self, order: Order) -> list[T_co]:
+        source = self.source
+        indices = as_ints(order)
+        if indices and callable(getattr(source, "__getitems__", None)):
+            return self._read_together(indices)
+        samples = []
+        try:
+            for index in indices:
+                samples.append(source[index])
+        except Exception as error:
+            error.add_note(f"while reading sample {index} of the source")
+            raise
+        return samples
+
+    def evidence(self, order: Indices) -> Tree:
+        return [self.key, source_evidence(self.source, order, self.key is None)]
+
+    def _read_together(self, indices: list[int]) -> list[T_co]:
+        try:
+            samples = self.source.__getitems__(indices)  # type: ignore[attr-defined]
+        except Exception as error:
+            error.add_note(f"while reading {name_samples(indices)} of the source")
+            raise
+        if not isinstance(samples, list | tuple) or len(samples) != len(indices):
+            raise TypeError(
+                f"__getitems__ gave {brief(samples)} for {len(indices)} indices; "
+                "return a list with one sample for each, and batch them in the collate"
+            )
+        return list(samples)
+
+    def __reduce__(self) -> Reduced:
+        return reduced("source", source=self.source, size=self.size, key=self.key)
+
+
+def _require_map_style(source: object) -> None:
+    name = type(source).__name__
+    streams = any(cls.__name__ == "IterableDataset" for cls in type(source).__mro__)
+    if streams or not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
+        raise TypeError(
+            f"a source needs __len__ and __getitem__, which a {name} does not offer; "
+            "read an iterable into memory with Dataset.of_list"
+        )
+    if is_pandas_type(type(source)):
+        raise TypeError(
+            f"a {name} is indexed by label, not position; use Dataset.of_arrays"
+        )
+    if isinstance(source, Mapping) and source and 0 not in source:
+        raise TypeError(
+            f"a source is indexed from 0, but this {name} has the keys "
+            f"{brief(list(source))}; "
+            "pick one split, or use Dataset.of_arrays for a dict of columns"
+        )

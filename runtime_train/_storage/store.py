@@ -1,0 +1,121 @@
+"""Where samples are kept. A store never changes; a `View` picks from one by index."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from operator import itemgetter
+from typing import Generic, TypeVar
+
+from .._arrays.nodes import Tree
+from .._base.indices import Indices, Order, as_indices, as_slice
+from .._base.stored import Reduced, reduced, stored
+from .._collate.protocol import Table
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Store(ABC, Generic[T_co]):
+    """Samples that can be read by index."""
+
+    kind: str  # for reprs
+    size: int
+    read_ahead: int  # how many samples iteration may read at once
+    runs_user_code = False  # whether reading does
+    in_memory = True  # whether a pickle holds any of its samples
+
+    @abstractmethod
+    def read(self, order: Order) -> list[T_co]:
+        """A new list of the samples at these indices."""
+
+    def columns(self, order: Order) -> tuple[Table, Order] | None:
+        """Whole columns that hold these samples, and at which rows, if there are."""
+        return None
+
+    @abstractmethod
+    def evidence(self, order: Indices) -> Tree:
+        """Plain data that tells these samples from others, by no code of a user's."""
+
+    def excerpt(self, indices: Indices) -> "Store[T_co]":
+        """A store of this size that need hold only these distinct, sorted indices."""
+        return self
+
+    def merged(
+        self, order: Order, other: "Store[T_co]", other_order: Order
+    ) -> "Store[T_co] | None":
+        """A copy of these samples and then the other's, if they can be kept as one."""
+        return None
+
+    @property
+    def parts(self) -> tuple["Store[T_co]", ...]:
+        """The stores that this one lays end to end."""
+        return (self,)
+
+    @property
+    def identity(self) -> Hashable:
+        """The same for two stores only if they give the same sample at every index."""
+        return id(self)
+
+
+@stored("excerpt")
+class Excerpt(Store[T_co]):
+    """Some samples of a store under the indices that they had there, for pickles."""
+
+    def __init__(self, kept: Store[T_co], indices: Indices, size: int) -> None:
+        self.kept = kept
+        self.indices = indices
+        self.size = size
+        self.kind = kept.kind
+        self.read_ahead = kept.read_ahead
+
+    def _rows(self, order: Order) -> Indices:
+        return self.indices.searchsorted(as_indices(order))
+
+    def read(self, order: Order) -> list[T_co]:
+        return self.kept.read(self._rows(order))
+
+    def columns(self, order: Order) -> tuple[Table, Order] | None:
+        return self.kept.columns(self._rows(order))
+
+    def evidence(self, order: Indices) -> Tree:
+        return self.kept.evidence(self._rows(order))
+
+    def excerpt(self, indices: Indices) -> Store[T_co]:
+        return Excerpt(self.kept.excerpt(self._rows(indices)), self.indices, self.size)
+
+    def __reduce__(self) -> Reduced:
+        return reduced("excerpt", kept=self.kept, indices=self.indices, size=self.size)
+
+
+@stored("list")
+class Items(Store[T_co]):
+    """Python objects in a tuple."""
+
+    kind = "list"
+    read_ahead = 2**16
+
+    def __init__(self, items: tuple[T_co, ...]) -> None:
+        self.items = items
+        self.size = len(items)
+
+    def read(self, order: Order) -> list[T_co]:
+        if isinstance(order, range):
+            return list(self.items[as_slice(order)])
+        indices = order.tolist()
+        if len(indices) < 2:
+            return [self.items[index] for index in indices]
+        return list(itemgetter(*indices)(self.items))
+
+    def evidence(self, order: Indices) -> Tree:
+        return self.read(order)
+
+    def excerpt(self, indices: Indices) -> Store[T_co]:
+        return Excerpt(Items(tuple(self.read(indices))), indices, self.size)
+
+    def merged(
+        self, order: Order, other: Store[T_co], other_order: Order
+    ) -> Store[T_co] | None:
+        if not isinstance(other, Items):
+            return None
+        return Items((*self.read(order), *other.read(other_order)))
+
+    def __reduce__(self) -> Reduced:
+        return reduced("list", items=self.items)

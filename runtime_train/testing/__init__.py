@@ -1,0 +1,10 @@
+"""Laws to run on your own pipeline, and Hypothesis strategies to state more."""
+
+from importlib.util import find_spec
+
+if find_spec("hypothesis") is None:
+    raise ModuleNotFoundError(
+        "runtime_train.testing needs Hypothesis; "
+        "install the extra runtime_train[testing]",
+        name="hypothesis",
+    )
