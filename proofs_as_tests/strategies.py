@@ -2,19 +2,15 @@
 
 from collections import namedtuple
 
+import attrs
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-from runtime_train import (
-    DataLoader,
-    Dataset,
-    Run,
-    balanced,
-    by_length,
-    in_order,
-    weighted,
-)
+from runtime_train import DataLoader, Dataset, testing
+from runtime_train.testing.strategies import batch_sizes, seeds
+
+__all__ = ["batch_sizes", "seeds"]
 
 Pair = namedtuple("Pair", "left right")
 
@@ -25,14 +21,9 @@ def of_array(xs):
 
 makers = st.sampled_from([Dataset.of_list, of_array])
 lists = st.lists(st.integers(-99, 99), max_size=30)
-nonempty_lists = st.lists(st.integers(-99, 99), min_size=1, max_size=30)
-datasets = st.builds(lambda make, xs: make(xs), makers, lists)
-nonempty_datasets = st.builds(lambda make, xs: make(xs), makers, nonempty_lists)
-seeds = st.integers(0, 2**31 + 5) | st.integers(0, 2**80)
-batch_sizes = st.integers(1, 12) | st.sampled_from([31, 10**20])
-loaders = st.builds(
-    DataLoader, nonempty_datasets, batch_sizes, st.booleans(), seeds, st.booleans()
-)
+datasets = testing.datasets()
+nonempty_datasets = testing.datasets(min_size=1)
+loaders = testing.loaders()
 any_loaders = st.builds(
     DataLoader, datasets, st.integers(0, 12), st.booleans(), seeds, st.booleans()
 )
@@ -73,40 +64,20 @@ def every_other(loader, rng):
     return rng.permutation(loader.dataset.size)[::2]
 
 
-def samplers(size):
-    def per_sample(low, high):
-        return st.lists(st.integers(low, high), min_size=size, max_size=size)
-
-    return st.one_of(
-        st.lists(st.integers(0, size - 1), min_size=1, max_size=20).map(in_order),
-        st.builds(weighted, per_sample(1, 9), st.integers(1, 20)),
-        st.builds(weighted, per_sample(1, 9), st.integers(1, size), st.just(False)),
-        per_sample(0, 2).map(balanced),
-        per_sample(0, 5).map(by_length),
-        st.just(every_other),
-    )
-
-
 @st.composite
 def runs(draw, plain=False):
-    """Runs over the samples `0 .. size-1`."""
-    size, batch_size = draw(st.integers(1, 16)), draw(st.integers(1, 7))
-    sampler = None if plain else draw(st.none() | samplers(size))
-    dataset = draw(makers)(range(size))
-    count = len(Run(DataLoader(dataset, 1), list, sampler=sampler))
-    shuffle = sampler is None and draw(st.booleans())
-    loader = DataLoader(
-        dataset,
-        batch_size,
-        shuffle,
-        draw(seeds),
-        count >= batch_size and draw(st.booleans()),
-    )
-    transform = None if plain else draw(st.sampled_from([None, jitter]))
-    return Run(
-        loader,
-        list,
-        epochs=draw(st.integers(1, 4)),
-        sampler=sampler,
-        transform=transform,
-    )
+    """Runs over the samples `0 .. size-1`, with any sampler unless `plain`."""
+    if plain:
+        return draw(testing.runs(sampled=False))
+    run = draw(testing.runs(transforms=st.sampled_from([None, jitter])))
+    if run.sampler and not run.loader.drop_last and draw(st.integers(0, 7)) == 7:
+        return attrs.evolve(run, sampler=every_other)
+    return run
+
+
+# Lean's theorems hold for samples of any type.
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=3) | st.just(()),
+    lambda inner: nested(inner) | st.lists(inner, max_size=3),
+    max_leaves=4,
+)

@@ -8,3 +8,8 @@ if find_spec("hypothesis") is None:
         "install the extra runtime_train[testing]",
         name="hypothesis",
     )
+
+from .replay import check_replay
+from .strategies import datasets, loaders, runs
+
+__all__ = ["check_replay", "datasets", "loaders", "runs"]
