@@ -5,22 +5,30 @@ from hypothesis import strategies as st
 
 from runtime_train import Dataset
 
-from .strategies import lists, makers
+from .strategies import anything
+
+lists = st.lists(anything, max_size=8)
 
 
-@given(makers, lists)
-@example(Dataset.of_list, [])
-def test_toList_ofList(of_list, xs):
-    assert of_list(xs).to_list() == xs
+@given(lists)
+@example([])
+@example([None])
+@example([(), (1, 2), "", "ab", [[]], {"a": None}])
+def test_toList_ofList(xs):
+    held = Dataset.of_list(xs).to_list()
+    assert (held, repr(held)) == (xs, repr(xs))
 
 
-@given(makers, lists)
-@example(Dataset.of_list, [])
-def test_size_ofList(of_list, xs):
-    assert of_list(xs).size == len(xs)
+@given(lists)
+@example([])
+@example([None, None])
+@example([(1, 2, 3)])
+def test_size_ofList(xs):
+    assert Dataset.of_list(xs).size == len(xs)
 
 
-@given(makers, st.integers(-99, 99), lists)
-@example(Dataset.of_list, 0, [])
-def test_isEmpty_ofList_cons(of_list, x, xs):
-    assert of_list([x, *xs]).is_empty is False
+@given(anything, lists)
+@example(None, [])
+@example((), [])
+def test_isEmpty_ofList_cons(x, xs):
+    assert Dataset.of_list([x, *xs]).is_empty is False

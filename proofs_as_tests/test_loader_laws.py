@@ -8,10 +8,10 @@ import attrs
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, Err, Ok
+from runtime_train import DataLoader, Dataset, Err, Ok, testing
 
 from . import model
-from .strategies import any_loaders, batch_sizes, loaders, makers
+from .strategies import any_loaders, anything, batch_sizes, loaders, makers
 
 EPOCHS = {
     "epoch": DataLoader.epoch,
@@ -124,3 +124,28 @@ def test_no_epoch_changes_its_loader(loader, method):
     EPOCHS[method](loader)
     loader.epoch_collate(list.clear)
     assert (loader.dataset.to_list(), loader.seed) == before
+
+
+@given(testing.loaders(testing.datasets(anything, min_size=1, max_size=8)))
+def test_an_epoch_moves_samples_of_any_type_and_changes_none(loader):
+    xs = loader.dataset.to_list()
+    expected = [[xs[i] for i in batch] for batch in model.epochs(loader, 1)]
+    assert repr(loader.epoch().value[1]) == repr(expected)
+    assert repr(list(loader.batches().value[1])) == repr(expected)
+
+
+def test_calls_run_as_in_lean(monkeypatch):
+    calls = []
+
+    def record(cls, name):
+        real = getattr(cls, name)
+
+        def recorded(*arguments, **options):
+            calls.append(name)
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(cls, name, recorded)
+
+    record(DataLoader, "epoch"), record(Dataset, "shuffle"), record(Dataset, "batches")
+    DataLoader(Dataset.of_list([1, 2]), 1, shuffle=True).epoch_collate(sum)
+    assert calls == ["epoch", "shuffle", "batches"]

@@ -10,23 +10,30 @@ from runtime_train import (
     Dataset,
     Run,
     Shard,
+    lcg,
     lcg_next,
-    shuffle_pairs,
     stack,
 )
 from runtime_train._order.draws import _log
 from runtime_train._storage.shuffle import BLOCK, lcg_jump, packed_sort, radix_sort
 
 from . import model
-from .strategies import batch_sizes, makers, seeds, tables
+from .strategies import anything, batch_sizes, makers, seeds, tables
 
 # A block of keys ends, the sort may change, and the radix sort's table grows.
 EDGES = [edge + side for edge in (BLOCK, 2**15, 2**16) for side in (-1, 0, 1)]
 
 
 def by_definition(seed, size):
-    last, pairs = shuffle_pairs(seed, range(size))
-    return last, [x for _, x in sorted(pairs)]
+    return lcg.shuffle(seed, range(size))
+
+
+@given(seeds, st.lists(anything, max_size=8))
+@example(2**40, [])
+def test_the_plain_shuffle_sorts_by_key_alone(seed, xs):
+    assert lcg.shuffle(seed, xs) == model.shuffle(seed, xs)
+    last, shuffled = Dataset.of_list(xs).shuffle(seed)
+    assert (last, shuffled.to_list()) == lcg.shuffle(seed, xs)
 
 
 @given(makers, seeds, st.integers(0, 300))
@@ -104,3 +111,11 @@ def test_a_run_of_columns_stacks_as_a_run_of_rows_does(table, batch_size, seed, 
 def test_the_portable_logarithm_is_numpys(numerators):
     x = np.array(numerators) / 2**53
     np.testing.assert_allclose(_log(x), np.log(x), rtol=1e-12)
+
+
+@given(tables(), batch_sizes, st.booleans(), seeds, st.booleans())
+def test_a_gathered_epoch_collate_equals_leans(table, batch_size, shuffle, seed, drop):
+    loader = DataLoader(Dataset.of_arrays(table[1]), batch_size, shuffle, seed, drop)
+    following, gathered = loader.epoch_collate(stack).value
+    expected, batches = loader.epoch_collate(lambda samples: stack(samples)).value
+    assert (following, model.exact(gathered)) == (expected, model.exact(batches))

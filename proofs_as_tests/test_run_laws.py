@@ -59,7 +59,7 @@ def test_the_steps_before_then_the_steps_resumed_equal_the_run(run):
     whole = facts(run)
     assert facts(run.resume(None).value) == whole
     for step in run:
-        restarted = attrs.evolve(run)  # a new run, with nothing cached
+        restarted = pickle.loads(pickle.dumps(run))  # with nothing cached
         resumed = restarted.resume(round_trip(step.checkpoint())).value
         assert whole[: step.number + 1] + facts(resumed) == whole
 

@@ -89,7 +89,7 @@ def test_a_save_on_4_ranks_resumes_on_2():
 def test_resuming_late_reads_no_earlier_sample():
     source = Counting(1_000_000)
     run = Run(DataLoader(Dataset.of_source(source), 256, shuffle=True), list, epochs=2)
-    step = attrs.evolve(run).resume(run[7500].checkpoint()).unwrap()[0]
+    step = Run(run.loader, list, epochs=2).resume(run[7500].checkpoint()).unwrap()[0]
     assert step.batch == step.batch == source.reads == list(run[7501].indices)
 
 

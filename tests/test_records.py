@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import torch
 
-from runtime_train import DataLoader, Dataset, Err, Ok, Run, pad, stack, weighted
+from runtime_train import DataLoader, Dataset, Err, Ok, Run, Shard, pad, stack, weighted
 
 from .support import Counting
 
@@ -44,8 +44,28 @@ def test_values_compare_pickle_and_print(at):
     assert len(repr(value)) < 200
     assert "\n" not in repr(value)
     assert not isinstance(value, Hashable)
-    with pytest.raises(AttributeError):
-        value.anything = 1
+
+
+@pytest.mark.parametrize("at", range(13))
+def test_no_field_can_be_assigned_or_deleted(at):
+    value = [*values(), Shard(0, 1), pad(0), weighted([1]), values()[-1].split(2)[0]][
+        at
+    ]
+    if attrs.has(type(value)):
+        names = list(attrs.fields_dict(type(value)))
+    else:
+        names = [name for name in dir(value) if name[0] != "_"]
+    assert names
+    for name in names:
+        with pytest.raises(AttributeError):
+            setattr(value, name, getattr(value, name))
+        with pytest.raises(AttributeError):
+            delattr(value, name)
+
+
+def test_a_datasets_data_shows_only_a_sequences_methods():
+    public = {name for name in dir(Dataset([1]).data) if name[0] != "_"}
+    assert public == {"count", "index"}
 
 
 def test_reprs_say_what_they_hold():
