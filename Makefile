@@ -17,6 +17,7 @@ test: .venv/has-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
+	$(BIN)/pyright
 	$(BIN)/lint-imports --no-logo
 	$(PYTEST) --ignore=tests/pytorch
 	$(PYTEST) tests/pytorch

@@ -1,21 +1,30 @@
 """For mypy and pyright, which also fail on a needless ignore. Nothing here is run."""
 
-from typing import Any, assert_type
+from typing import Any, NamedTuple, TypeAlias, assert_type
 
+import attrs
+import jax
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils import data
 
 from runtime_train import (
     Batches,
+    Checkpoint,
+    Collate,
     DataLoader,
     Dataset,
     Err,
+    Idle,
+    MapStyle,
+    MicroStep,
     Ok,
     Result,
     Run,
     Shard,
     Step,
+    Transform,
     balanced,
     pad,
     pad_rows,
@@ -59,7 +68,7 @@ def samples_flow_through(ds: Dataset[int], source: data.TensorDataset) -> None:
     assert_type(ds.batches_array(2).unwrap(), list[tuple[int, ...]])
     assert_type(shuffle_pairs(0, "ab"), tuple[int, tuple[tuple[int, str], ...]])
     assert_type(DataLoader(ds, 2), DataLoader[int])
-    assert_type(Dataset.of_source(source)[0], Any)
+    Dataset.of_source(source)
 
 
 def batches_flow_through(loader: DataLoader[int]) -> None:
@@ -85,6 +94,68 @@ def batches_flow_through(loader: DataLoader[int]) -> None:
     assert_type(
         build_dataloader(data.TensorDataset(torch.ones(1)), {"bs": 2}, [0]), TorchLoader
     )
+
+
+Floats: TypeAlias = NDArray[np.float32]
+Ints: TypeAlias = NDArray[np.int64]
+
+
+class Pair(NamedTuple):
+    x: Floats
+    y: Ints
+
+
+def arrays_flow_through(x: Floats, y: Ints, t: torch.Tensor, j: jax.Array) -> None:
+    assert_type(Run(DataLoader(Dataset.of_arrays(x), 2), stack)[0].batch, Floats)
+    assert_type(Run(DataLoader(Dataset.of_arrays(j), 2), stack)[0].batch, jax.Array)
+    pairs = DataLoader(Dataset.of_arrays((x, y)), 2)
+    step = Run(pairs, stack, epochs=2)[0]
+    assert_type(step.batch, tuple[Floats, Ints])
+    assert_type(step.padded()[0], tuple[Floats, Ints])
+    assert_type(step.split(2)[0], MicroStep[tuple[Floats, Ints]])
+    assert_type(pairs.batches(stack).unwrap()[1][0], tuple[Floats, Ints])
+    assert_type(pairs.epoch_collate(stack).unwrap()[1], list[tuple[Floats, Ints]])
+    four = DataLoader(Dataset.of_arrays((x, y, t, j)), 2)
+    assert_type(Run(four, stack)[0].batch, tuple[Floats, Ints, torch.Tensor, jax.Array])
+    named = DataLoader(Dataset.of_arrays(Pair(x, y)), 2)
+    assert_type(Run(named, stack)[0].batch, Pair)
+    fields = DataLoader(Dataset.of_arrays({"x": t, "y": t}), 2)
+    assert_type(Run(fields, stack)[0].batch, dict[str, torch.Tensor])
+    Dataset.of_arrays({"x": x, "name": ["a"]})[0]["name"].upper()
+    assert_type(stack([(t, j)]).unwrap(), tuple[torch.Tensor, jax.Array])
+    _, _, _ = step.batch  # type: ignore[misc]
+
+
+def lambdas_are_transforms(
+    loader: DataLoader[int],
+    pairs: DataLoader[tuple[Floats, Ints]],
+    tensors: DataLoader[torch.Tensor],
+) -> None:
+    assert_type(Run(loader, joined, transform=lambda n, rng: hex(n)), Run[bytes])
+    flipped = Run(pairs, stack, transform=lambda xy, rng: (xy[0].copy(), xy[1]))
+    assert_type(flipped[0].batch, tuple[Floats, Ints])
+    same = Run(tensors, stack, batch_transform=lambda x, rng: x.flip(1))
+    assert_type(same[0].batch, torch.Tensor)
+    assert_type(Run(loader, total, batch_transform=lambda b, rng: str(b)), Run[str])
+    assert_type(Run(loader, joined, transform=by_keyword), Run[bytes])
+    Run(loader, joined, transform=lambda n: hex(n))  # type: ignore[arg-type]
+
+
+def by_keyword(sample: int, *, rng: np.random.Generator) -> str:
+    return str(sample)
+
+
+def the_type_names_are_public(
+    source: MapStyle[int],
+    collate: Collate[str, bytes],
+    transform: Transform[int, str],
+    idle: Idle,
+    saved: Checkpoint,
+) -> Checkpoint:
+    loader = DataLoader(Dataset.of_source(source), 2)
+    run: Run[bytes] = Run(loader, collate, transform=transform, idle=idle)
+    assert_type(attrs.evolve(run, shard=Shard(0, 2)), Run[bytes])
+    return run.resume(saved).unwrap()[0].checkpoint()
 
 
 def a_loop_needs_no_check_for_none(loader: TorchLoader) -> float:

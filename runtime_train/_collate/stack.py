@@ -1,7 +1,7 @@
 """`stack`, and the field-by-field walk that it shares with `pad`."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar, final
+from typing import Any, TypeAlias, TypeVar, final, overload
 
 from .._arrays.conversion import convert
 from .._arrays.frameworks import Tensor
@@ -34,6 +34,10 @@ class Stack:
 
     __slots__ = ()
 
+    @overload
+    def __call__(self, samples: Sequence[Arrays]) -> Result[Arrays]: ...
+    @overload
+    def __call__(self, samples: Sequence[object]) -> Result[Tree]: ...
     def __call__(self, samples: Sequence[object]) -> Result[Tree]:
         return collated("stack", stack_field, samples)
 

@@ -79,7 +79,7 @@ class Run(RunFields, Sequence[Step[B_co]]):
         def __new__(
             cls,
             loader: DataLoader[T],
-            collate: Callable[[list[T]], B],
+            collate: Collate[T, B],
             *,
             transform: None = ...,
             batch_transform: None = ...,
@@ -99,7 +99,7 @@ class Run(RunFields, Sequence[Step[B_co]]):
         def __new__(
             cls,
             loader: DataLoader[T],
-            collate: Callable[[list[U]], B],
+            collate: Collate[U, B],
             *,
             transform: Transform[T, U] | None,
             batch_transform: None = ...,
