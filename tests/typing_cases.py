@@ -132,10 +132,10 @@ def lambdas_are_transforms(
     tensors: DataLoader[torch.Tensor],
 ) -> None:
     assert_type(Run(loader, joined, transform=lambda n, rng: hex(n)), Run[bytes])
-    flipped = Run(pairs, stack, transform=lambda xy, rng: (xy[0].copy(), xy[1]))
-    assert_type(flipped[0].batch, tuple[Floats, Ints])
-    same = Run(tensors, stack, batch_transform=lambda x, rng: x.flip(1))
-    assert_type(same[0].batch, torch.Tensor)
+    x, y = Run(pairs, stack, transform=lambda xy, rng: (-xy[0], xy[1]))[0].batch
+    assert_type(Run(pairs, stack, transform=flip)[0].batch, tuple[Floats, Ints])
+    Run(pairs, stack, batch_transform=lambda xy, rng: (xy[0] + x, xy[1] + y))
+    assert_type(Run(tensors, stack, batch_transform=mirror)[0].batch, torch.Tensor)
     assert_type(Run(loader, total, batch_transform=lambda b, rng: str(b)), Run[str])
     assert_type(Run(loader, joined, transform=by_keyword), Run[bytes])
     Run(loader, joined, transform=lambda n: hex(n))  # type: ignore[arg-type]

@@ -97,7 +97,9 @@ def evenly_spaced(size: int, most: int) -> Indices:
     """
     if size <= most:
         return np.arange(size)
-    return np.array([at * (size - 1) // (most - 1) for at in range(most)])
+    stride, extra = divmod(size - 1, most - 1)  # so that no product overflows
+    steps = np.arange(most)
+    return steps * stride + steps * extra // (most - 1)
 
 
 def order_digest(order: Order, start: int = 0) -> int:

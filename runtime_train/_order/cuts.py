@@ -1,5 +1,7 @@
 """Cuts: the positions in an epoch's order at which its batches begin and end."""
 
+from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -46,9 +48,17 @@ class Even(NamedTuple):
 
     def cut(self, index: int) -> slice:
         """The positions of batch `index`."""
-        start = index * self.batch_size
-        stop = start + self.batch_size
-        return slice(start, stop if stop < self.stop else self.stop)
+        stop, size, _ = self
+        start = index * size
+        if start + size < stop:
+            return slice(start, start + size)
+        return slice(start, stop)
+
+    def each(self, indices: range) -> Iterator[slice]:
+        """`cut` of each, with no call. The last batch's may reach past the order."""
+        size = self.batch_size
+        starts = range(indices.start * size, indices.stop * size, indices.step * size)
+        return map(slice, starts, count(starts.start + size, starts.step))
 
     def larger_than(self, size: int) -> range:
         """Which batches have more than `size` samples."""

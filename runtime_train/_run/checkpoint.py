@@ -53,6 +53,8 @@ class Checkpoints:
             **self._settings(_portable),
             "order": digest(epoch),
             **self.fingerprint._asdict(),
+            "steps_done": 0,
+            "checksum": 0,
         }
         seal = _seal(fields, FORMAT)
         write = partial(_checkpoint, fields, seal)
@@ -128,8 +130,11 @@ class Checkpoints:
         return None
 
 
-def _checkpoint(fields: Saved, seal: int, done: int) -> Checkpoint:
-    return {**fields, "steps_done": done, "checksum": _sum(seal, done, FORMAT)}
+def _checkpoint(fields: Checkpoint, seal: int, done: int) -> Checkpoint:
+    saved = fields.copy()
+    saved["steps_done"] = done
+    saved["checksum"] = _sum(seal, done, FORMAT)
+    return saved
 
 
 def _portable(number: int) -> int:

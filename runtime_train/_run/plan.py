@@ -19,13 +19,18 @@ from .recipe import Recipe
 from .schedule import Schedule
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.frozen(eq=False)
 class Plan:
     """Everything that fixes one rank's steps."""
 
     checkpoints: Checkpoints
     recipe: Recipe
     counts: Floats | None
+    steps: int = attrs.field(init=False)  # how many of each epoch's this rank takes
+
+    @steps.default
+    def _steps(self) -> int:
+        return len(self._taken(self.schedule.first_cuts))
 
     def __attrs_post_init__(self) -> None:
         self._require_work_for_all(self.schedule.first_cuts)
@@ -34,11 +39,6 @@ class Plan:
     def schedule(self) -> Schedule:
         """The epochs that all ranks share."""
         return self.checkpoints.schedule
-
-    @cached_property
-    def steps(self) -> int:
-        """How many steps of each epoch this rank takes."""
-        return len(self._taken(self.schedule.first_cuts))
 
     def taken(self, epoch: int) -> Order:
         """The places in an epoch of the steps that this rank takes."""
@@ -70,7 +70,7 @@ class Plan:
         samples = view_of(self.schedule.loader.dataset).pick(epoch.order)
         return Stage(self, number, epoch, reader(samples, self.recipe.collate))
 
-    @cached_property
+    @property
     def reads_cuts(self) -> bool:
         """Whether a batch with no fillers is just a cut of the order, collated."""
         return self.recipe.transform is None and self.counts is None
@@ -118,6 +118,7 @@ class Stage:
         self.first_step = number * self.steps
         self._order, self._cuts = epoch
         self._read = read
+        self._reads_cuts = plan.reads_cuts
 
     @property
     def padded_size(self) -> int:
@@ -135,7 +136,7 @@ class Stage:
         """This rank's batch at step `index`."""
         recipe = self.plan.recipe
         cut = self._cuts.cut(index)
-        is_a_cut = self.plan.reads_cuts
+        is_a_cut = self._reads_cuts
         if recipe.shard.world_size > 1:
             size = cut.stop - cut.start
             rows = recipe.rows(size)
@@ -146,6 +147,8 @@ class Stage:
             return whole.build(whole.part())
         number = self.first_step + index
         batch = build(self._read, self._order, cut, "step", number)
+        if recipe.batch_transform is None:
+            return batch
         return recipe.finished(batch, number)
 
     def checkpoint(self, index: int) -> Checkpoint:
@@ -154,5 +157,4 @@ class Stage:
 
     @cached_property
     def _write(self) -> Callable[[int], Checkpoint]:
-        epoch = Epoch(self._order, self._cuts)
-        return self.plan.checkpoints.writer(self.number, epoch)
+        return self.plan.checkpoints.writer(self.number, Epoch(self._order, self._cuts))

@@ -33,15 +33,9 @@ class _Rows(ABC, Generic[B_co]):
     @abstractmethod
     def _held(self) -> tuple[GlobalBatch, Part]: ...
 
-    @abstractmethod
-    def _build(self) -> Tree: ...
-
     @property
-    def batch(self) -> B_co:
-        """The batch, built when first read. A collate's `Err` raises `ResultError`."""
-        if self._batch is UNBUILT:
-            self._batch = self._build()
-        return self._batch
+    @abstractmethod
+    def batch(self) -> B_co: ...
 
     @property
     def indices(self) -> tuple[int, ...]:
@@ -94,8 +88,12 @@ class MicroStep(_Rows[B_co]):
     def _held(self) -> tuple[GlobalBatch, Part]:
         return self._whole, self._part
 
-    def _build(self) -> Tree:
-        return self._whole.build(self._part)
+    @property
+    def batch(self) -> B_co:
+        """Its own rows, collated when first read."""
+        if self._batch is UNBUILT:
+            self._batch = self._whole.build(self._part)
+        return self._batch
 
     def __reduce__(self) -> Reduced:
         return reduced("micro-step", whole=self._whole, **self._part._asdict())
@@ -131,8 +129,12 @@ class Step(_Rows[B_co]):
             self._known = whole, whole.part()
         return self._known
 
-    def _build(self) -> Tree:
-        return self._stage.build(self._index)
+    @property
+    def batch(self) -> B_co:
+        """The batch, built when first read. A collate's `Err` raises `ResultError`."""
+        if self._batch is UNBUILT:
+            self._batch = self._stage.build(self._index)
+        return self._batch
 
     @property
     def number(self) -> int:

@@ -13,7 +13,7 @@ from .._base.indices import Order, as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Collate, Gathering, Reader
 from .._order.cuts import Even
-from .._order.epoch import Computed, Epoch
+from .._order.epoch import Computed
 from ..result import Err, Ok, Result, ResultError
 from .view import View
 
@@ -104,10 +104,9 @@ class Batches(Sequence[B_co]):
             return Err(str(error))
 
     def _built(self, read: Reader, numbers: range) -> Iterator[B_co]:
-        epoch = Epoch(range(self._view.size), self._cuts)
-        order, cut = epoch.order, epoch.cuts.cut
-        for number in numbers:
-            yield build(read, order, cut(number), "batch", number)
+        positions = range(self._view.size)
+        for number, cut in zip(numbers, self._cuts.each(numbers), strict=True):
+            yield build(read, positions, cut, "batch", number)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Batches):

@@ -111,7 +111,10 @@ class _Probe:
         self._hash(str(tuple(array.shape)))
         values = _spread_values(array)
         self._left -= len(values)
-        if "float" not in str(array.dtype) or array.dtype.itemsize > 8:
+        types = set(map(type, values))
+        if types <= {int, bool}:
+            self._hash(str(values))
+        elif types != {float} or str(array.dtype) == "object":
             for value in values:
                 self.add(value, (*field, None))
         elif array.dtype.itemsize > 2:
