@@ -4,7 +4,7 @@ import pickle
 
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, stack
+from runtime_train import DataLoader, Dataset, pad, stack
 
 from . import model
 from .strategies import seeds
@@ -35,6 +35,15 @@ programs = st.lists(
         ),
     ),
     max_size=4,
+)
+
+# Collates for samples that have a sequence in the field "x".
+pads = st.builds(
+    lambda fill, width, masks, side: pad({"x": fill}, **width, masks=masks, side=side),
+    st.sampled_from([1, 1, 0, -1, 0.5]),
+    st.sampled_from([{}, {"multiple_of": 4}, {"length": 3}, {"length": 7}]),
+    st.sampled_from([None, {"x": "real"}]),
+    st.sampled_from(["left", "right"]),
 )
 
 
@@ -69,3 +78,13 @@ def check_writes_stay_in_the_batch(ds, shuffle):
     model.scribble([first, ds[0], ds.to_list(), list(ds), loader.epoch().value[1]])
     assert model.exact(ds.to_list()) == before
     assert model.exact(others) == untouched
+
+
+def check_pads_as_its_rows(ds, collate, seed):
+    def outcome(dataset, batch_size):
+        result = DataLoader(dataset, batch_size, True, seed).epoch_collate(collate)
+        return getattr(result, "message", None) or model.exact(result.value[1])
+
+    plain = Dataset.of_list(ds.to_list())
+    for batch_size in (1, 3):
+        assert outcome(ds, batch_size) == outcome(plain, batch_size)

@@ -79,10 +79,7 @@ def cycle(container):
         ([1, "a"], r"sample 0 has 1 \(int\) but sample 1 has 'a' \(str\)"),
         ([0.5, None], "sample 1 has None.*missing values"),
         (np.array([1, "a"], object), "sample 1 has 'a'"),
-        (
-            [[1, 2], [3]],
-            r"sample 0 has length 2 but sample 1 has length 1.*pad.*of_list",
-        ),
+        ([[1, 2**53 + 1], [0.5]], "sample 0 has 9007199254740993"),
         ([np.zeros((3, 2)), np.zeros(3)], "in a tuple, not a list"),
         ((np.ma.masked_array([1, 2], [0, 1]),), r"field \[0\].*masked array.*filled"),
         (

@@ -15,10 +15,7 @@ from .frameworks import NUMPY, framework_of, framework_of_type, operations, per_
 from .nodes import Tree, is_shape_type
 from .numpy_arrays import Array, Framework, Host
 
-_PAD = (
-    "for unequal lengths, name the field in a pad(...) collate, "
-    "on samples from of_list or of_source"
-)
+_PAD = "for unequal lengths, name the field in a pad(...) collate"
 _ONE_TYPE = (
     "give the field one type in every sample, and fill in or drop missing values"
 )

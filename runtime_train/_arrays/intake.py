@@ -1,6 +1,7 @@
 """What `Dataset.of_arrays` makes of each thing it is given: an array to keep."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -11,16 +12,29 @@ from .foreign import exported
 from .frameworks import NUMPY, TORCH, framework_of
 from .memmaps import map_behind
 from .nodes import Tree
-from .numpy_arrays import Array
+from .numpy_arrays import Array, Host, is_host_numbers
+from .sequences import Sequences, end_to_end, lengths_of
 from .trees import copied
 
 
 def as_array(given: Tree, copy: bool) -> Array:
+    """`kept`, for values that may not be sequences of unequal length."""
+    held = kept(given, copy)
+    if isinstance(held, Sequences):
+        problem = "sequences of unequal length"
+        raise UnequalLengths([(None, problem)], "give it a field of its own")
+    return held
+
+
+def kept(given: Tree, copy: bool) -> Array | Sequences:
     """`given` with a row for each sample. Text and the like go in an object array."""
     if kind_of(type(given)) is Kind.MASKED:
         convert([given])  # refuses it
-    if isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
-        given = _from_sequence(given)
+    if hasattr(given, "typecode"):  # an `array.array` has a dtype of its own
+        given = np.asarray(given)
+    elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
+        values = list(given)
+        return _as_sequences(values) or _from_values(values, copy)
     elif not framework_of(given) and hasattr(given, "__array__"):
         given = exported(given, lambda column: as_array(column, copy=False))
     framework = framework_of(given)
@@ -35,25 +49,18 @@ def as_array(given: Tree, copy: bool) -> Array:
         repair = "make it dense, or use Dataset.of_source"
         raise Refusal([(None, "a sparse or nested tensor")], repair)
     if framework is NUMPY and given.dtype == object:
-        return _from_objects(given.tolist(), copy)
+        values = given.tolist()
+        if list in map(type, values):  # which stay lists, as `+` on arrays would add
+            return _from_values(values, copy)
+        return _as_sequences(values) or _from_values(values, copy)
     mapped = map_behind(given)
     if not copy or (mapped is not None and mapped.mode == "r"):
         return framework.lent_column(given)
     return framework.owned_column(given)
 
 
-def _from_sequence(values: Sequence[Tree]) -> Array:
-    if hasattr(values, "typecode"):  # an `array.array` has a dtype of its own
-        return np.asarray(values)
-    values = list(values)
-    array = convert(values)
-    if array is None:
-        return np.fromiter(values, object, len(values))
-    return array
-
-
-def _from_objects(values: list[Tree], copy: bool) -> Array:
-    """An object array's contents: dense if numbers of one shape, else as they are."""
+def _from_values(values: list[Tree], copy: bool) -> Array | Sequences:
+    """Numbers of one shape as one array; anything else as it is."""
     try:
         array = convert(values)
     except UnequalLengths:
@@ -62,4 +69,20 @@ def _from_objects(values: list[Tree], copy: bool) -> Array:
         return np.fromiter(copied(values) if copy else values, object, len(values))
     if getattr(array.dtype, "kind", "") == "O":
         return array
-    return as_array(array, copy=False)
+    return kept(array, copy)
+
+
+def _as_sequences(values: list[Tree]) -> Sequences | None:
+    """Lists and NumPy arrays that differ in length alone."""
+    if not set(map(kind_of, set(map(type, values)))) <= {Kind.ROW, NUMPY}:
+        return None
+    try:
+        lengths = lengths_of(values)
+        if (lengths == lengths[:1]).all():
+            return None
+        items = end_to_end(values, lengths)
+    except Refusal:  # `convert` says why, unless they are to be kept as objects
+        return None
+    if not is_host_numbers(items):
+        return None
+    return Sequences(cast(Host, items), lengths)

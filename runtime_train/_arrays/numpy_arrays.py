@@ -96,6 +96,11 @@ class Framework:
         return rows
 
 
+def is_host_numbers(array: Array) -> bool:
+    """Whether this is a NumPy array of bools or numbers."""
+    return isinstance(array, np.ndarray) and array.dtype.kind in "biufc"
+
+
 def _taker(column: Host) -> Callable[[Indices, int], Host]:
     """`take`, unless the column is strided: that it would copy whole on every call."""
     flags = column.flags

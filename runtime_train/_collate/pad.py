@@ -1,29 +1,26 @@
 """`pad`: a collate that brings sequences to one width."""
 
-from collections.abc import Hashable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import attrs
 import numpy as np
 
-from .._arrays.conversion import concatenate, holds
+from .._arrays.conversion import holds
 from .._arrays.equality import ByValue
-from .._arrays.frameworks import (
-    TORCH,
-    framework_of,
-    framework_of_type,
-    moved_like,
-    operations,
-)
-from .._arrays.nodes import Tree, assembler, is_node_type
+from .._arrays.frameworks import moved_like, operations
+from .._arrays.nodes import Tree, assembler, children, is_node_type
 from .._arrays.numpy_arrays import Array
+from .._arrays.sequences import end_to_end, lengths_of
 from .._base.arguments import natural
 from .._base.display import brief
-from .._base.indices import Indices, Mask
-from .._base.refusal import Refusal, deeper
+from .._base.indices import Indices, Mask, Order
+from .._base.refusal import Path, Refusal, deeper
 from .._base.stored import stored
 from ..result import Result
+from .pad_columns import Padding, Side, padding_gatherer
+from .protocol import Reader, Table
 from .stack import Fields, collated, split_fields, stack_field
 
 Fill: TypeAlias = complex | np.number[Any] | np.bool_ | Mapping[Any, "Fill"]
@@ -37,13 +34,14 @@ def pad(
     length: int | None = None,
     multiple_of: int = 1,
     masks: Mapping[Any, Hashable] | None = None,
+    side: Side = "right",
 ) -> "Pad":
     """A collate like `stack` that pads the first axis of the fields named in `fill`.
 
     `fill` maps keys or positions to fill values, or is one number for samples that
     are sequences. Each field is as wide as its longest sample, rounded up to
     `multiple_of`, or `length` wide. `masks` maps a padded field to the name of a new
-    one that is true on its real items.
+    one that is true on its real items. The fill goes on this `side` of them.
 
     >>> collate = pad({"ids": 0}, masks={"ids": "real"})
     >>> batch = collate([{"ids": [7, 8]}, {"ids": [9]}]).unwrap()
@@ -59,7 +57,9 @@ def pad(
                 f"length {length} is not a multiple of {multiple_of}; "
                 "give only one of them"
             )
-    return Pad(fills, length, multiple_of, _own_masks(masks, fills))
+    if side not in get_args(Side):
+        raise ValueError(f"side must be 'left' or 'right', not {brief(side)}")
+    return Pad(fills, length, multiple_of, _own_masks(masks, fills), side)
 
 
 def own_fill(fill: Fill, depth: int = 0) -> OwnFill:
@@ -106,9 +106,31 @@ class Pad(ByValue):
     length: int | None
     multiple_of: int
     masks: Masks
+    side: Side = "right"
 
     def __call__(self, samples: Sequence[object]) -> Result[Tree]:
         return collated("pad", partial(self._field, self.fill, self.masks), samples)
+
+    def gatherer(self, table: Table, order: Order) -> Reader | None:
+        """One gather for each column. Whatever is refused is left to the samples."""
+        try:
+            fills = _by_path(self.fill, table.tree)
+        except Refusal:
+            return None
+        paddings = {
+            path: Padding(fill, self.width, self.side) for path, fill in fills.items()
+        }
+        gather = padding_gatherer(table, order, paddings, self.masks)
+        if gather is None:
+            return None
+
+        def read(cut: slice) -> Tree:
+            try:
+                return gather(cut)
+            except Refusal:
+                return self(table.rows(order[cut]))
+
+        return read
 
     def _field(self, fill: OwnFill, masks: Masks, values: Sequence[Tree]) -> Tree:
         if not isinstance(fill, dict):
@@ -140,21 +162,36 @@ class Pad(ByValue):
 
     def _padded(self, sequences: Sequence[Tree], fill: complex) -> tuple[Array, Mask]:
         lengths = lengths_of(sequences)
-        longest = int(lengths.max())
-        width = self.width(longest)
-        if longest > width:
-            problem = f"length {longest}, more than length={width}"
-            repair = "raise length, or cut the sample yourself"
-            raise Refusal([(int(lengths.argmax()), problem)], repair)
+        width = self.width(lengths)
         items = items_of(sequences, lengths, fill)
-        mask = np.arange(width) < lengths[:, None]
+        if self.side == "left":
+            mask = np.arange(width)[::-1] < lengths[:, None]
+        else:
+            mask = np.arange(width) < lengths[:, None]
         return operations(items).scatter(items, mask, fill), mask
 
-    def width(self, longest: int) -> int:
-        """How wide a field is whose longest sample has this length."""
-        if self.length is not None:
-            return self.length
-        return longest + -longest % self.multiple_of
+    def width(self, lengths: Indices) -> int:
+        """How wide a field is whose samples have these lengths."""
+        at = int(lengths.argmax())
+        longest: int = lengths.item(at)
+        if self.length is None:
+            return longest + -longest % self.multiple_of
+        if longest > self.length:
+            problem = f"length {longest}, more than length={self.length}"
+            raise Refusal([(at, problem)], "raise length, or cut the sample yourself")
+        return self.length
+
+
+def _by_path(fill: OwnFill, tree: Tree, path: Path = ()) -> dict[Path, complex]:
+    """The fill of each field of `tree` that has one."""
+    if not isinstance(fill, dict):
+        return {path: fill}
+    fields = _split([tree])
+    named = {_key(key, tree, fields): inner for key, inner in fill.items()}
+    fills: dict[Path, complex] = {}
+    for key, inner in named.items():
+        fills |= _by_path(inner, children(tree)[key], (*path, key))
+    return fills
 
 
 def _split(values: Sequence[Tree]) -> Fields:
@@ -176,62 +213,18 @@ def _key(key: Hashable, node: Tree, fields: Fields) -> Hashable:
     raise Refusal([(0, problem)], "name its fields in fill")
 
 
-def lengths_of(sequences: Sequence[Tree]) -> Indices:
-    """The length of each. Anything but a sequence is refused."""
-    types = set(map(type, sequences))
-    if any(map(is_node_type, types)):
-        _refuse_fields(sequences)
-    try:
-        if set(map(framework_of_type, types)) == {TORCH}:  # whose `len` is slow
-            return np.array([tensor.shape[0] for tensor in sequences], np.intp)
-        return np.fromiter(map(len, sequences), np.intp, len(sequences))
-    except (TypeError, IndexError):
-        at = next(at for at, value in enumerate(sequences) if not _has_length(value))
-        problem = f"{brief(sequences[at])}, which is not a sequence"
-        raise Refusal([(at, problem)], "pad only lists and arrays") from None
-
-
-def _refuse_fields(sequences: Sequence[Tree]) -> None:
-    for at, value in enumerate(sequences):
-        is_row = type(value) is tuple and all(map(np.isscalar, value))
-        if is_node_type(type(value)) and not is_row:
-            repair = "name the fields to pad, as in pad({'ids': 0}) or pad({0: 0})"
-            raise Refusal([(at, f"fields, in a {type(value).__name__}")], repair)
-
-
-def _has_length(value: Sized) -> bool:
-    try:
-        return len(value) >= 0
-    except TypeError:
-        return False
-
-
 def items_of(sequences: Sequence[Tree], lengths: Indices, fill: complex) -> Array:
     """The sequences end to end, in a dtype that holds `fill`."""
-    kept = _deciding_dtype(sequences, lengths)
-    if not kept:
+    items = end_to_end(sequences, lengths)
+    if items is None and not lengths.any():
         return np.full(0, fill)
-    if len(kept) < len(sequences):
-        sequences = [sequences[at] for at in kept]
-    try:
-        items = concatenate(sequences)
-    except Refusal as refusal:
-        raise refusal.renumbered(kept.__getitem__) from None
     if items is None:
-        problem = f"a {type(sequences[0]).__name__} that is no list or array of numbers"
-        repair = "turn it into one, or leave it out of fill"
-        raise Refusal([(kept[0], problem)], repair)
+        at = int(lengths.nonzero()[0][0])
+        name = type(sequences[at]).__name__
+        problem = f"a {name} that is no list or array of numbers"
+        raise Refusal([(at, problem)], "turn it into one, or leave it out of fill")
     if not holds(items, fill):
         problem = f"dtype {items.dtype}, which cannot hold the fill {brief(fill)}"
         repair = "choose a fill of that dtype, or cast the field to a wider one"
         raise Refusal([(0, problem)], repair)
     return items
-
-
-def _deciding_dtype(sequences: Sequence[Tree], lengths: Indices) -> Sequence[int]:
-    """An empty sequence has no say, unless all are empty: then the first array has."""
-    if lengths.all():
-        return range(len(sequences))
-    if lengths.any():
-        return lengths.nonzero()[0].tolist()
-    return [at for at, value in enumerate(sequences) if framework_of(value)][:1]

@@ -9,9 +9,9 @@ import numpy as np
 from toolz import concat, groupby
 
 from .._arrays.nodes import Tree
-from .._arrays.numpy_arrays import Gather
+from .._arrays.numpy_arrays import Gather, Host
 from .._arrays.trees import flatten, structure
-from .._base.indices import Order
+from .._base.indices import Indices, Order
 from .._base.refusal import Path
 from ..result import Err, Ok
 
@@ -36,21 +36,44 @@ class Column(ABC):
     @property
     def gather_key(self) -> Hashable | None:
         """Equal for columns that one `gatherer` reads. `None` if it goes row by row."""
-        return id(self)
+        return None
 
-    @abstractmethod
     def gatherer(self, columns: Sequence["Column"], order: Order) -> Gather:
         """From a cut of `order` to `stack` of those rows, for each of `columns`.
 
         They are those that have this one's `gather_key`.
         """
+        raise TypeError("a column with no gather_key is read row by row")
+
+    def lengths(self, order: Order) -> Indices | None:
+        """The length of each of these rows, if they are sequences that it can gather.
+
+        Whether it gives `None` does not depend on `order`.
+        """
+        return None
+
+    def items(self, order: Order) -> Host:
+        """A new NumPy array of these rows' items, end to end, if it has `lengths`."""
+        raise TypeError("a column with no lengths has no items")
+
+    def windows(self, order: Order, width: int, before: Indices | None) -> Host | None:
+        """These rows `width` wide, with any values around them, if that is quick.
+
+        Each starts its row, or else comes after as many items as `before` says.
+        """
+        return None
 
     def excerpt(self, order: Order) -> "Column | None":
         """These rows as a column in memory, or `None` if it is lent from a file."""
         return None
 
-    def followed_by(self, other: "Column") -> "Column | None":
-        """Both excerpts of one layout as one column, if they can be."""
+    def merged(
+        self, order: Order, other: "Column", other_order: Order
+    ) -> "Column | None":
+        """A copy of these rows and then the other's, unless either is not to be copied.
+
+        The two have one layout.
+        """
         return None
 
 
@@ -63,6 +86,11 @@ class Table:
         self.tree = tree
         self.layout = structure(tree), {p: c.layout for p, c in leaves.items()}
         self.group = Group(list(leaves.values()))
+
+    def rows(self, order: Order) -> list[Tree]:
+        """These samples."""
+        fields = [column.rows(order) for column in self.columns.values()]
+        return list(map(self.assemble, zip(*fields, strict=True)))
 
     def take(self, order: Order) -> dict[Path, Tree]:
         """`stack` of these rows of each column, by its path."""

@@ -1,13 +1,15 @@
 """`Columns`: samples kept as columns, so that a batch is one gather for each field."""
 
-from .._arrays.intake import as_array
+from .._arrays.intake import kept
 from .._arrays.nodes import Tree
+from .._arrays.sequences import Sequences
 from .._arrays.trees import flatten
 from .._base.indices import Indices, Order
 from .._base.refusal import Refusal, field_name
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Table
 from .dense import column_of
+from .ragged import Ragged
 from .store import Excerpt, Store
 
 _READ_AHEAD_BYTES = 2**20  # a row that is kept pins no more than this
@@ -34,7 +36,7 @@ class Columns(Store[Tree]):
         sizes: dict[int, str] = {}
         for path, leaf in leaves.items():
             try:
-                column = column_of(as_array(leaf, copy))
+                column = _column(leaf, copy)
             except Refusal as refusal:
                 if type(tree) is list:
                     refusal.add_note(
@@ -50,8 +52,7 @@ class Columns(Store[Tree]):
         return Columns(assemble(columns))
 
     def read(self, order: Order) -> list[Tree]:
-        fields = [column.rows(order) for column in self._columns]
-        return list(map(self.table.assemble, zip(*fields, strict=True)))
+        return self.table.rows(order)
 
     def columns(self, order: Order) -> tuple[Table, Order]:
         return self.table, order
@@ -72,9 +73,7 @@ class Columns(Store[Tree]):
             return None
         columns: list[Column] = []
         for path, column in self.table.columns.items():
-            ours = column.excerpt(order)
-            theirs = ours and other.table.columns[path].excerpt(other_order)
-            both = ours and theirs and ours.followed_by(theirs)
+            both = column.merged(order, other.table.columns[path], other_order)
             if both is None:
                 return None
             columns.append(both)
@@ -82,3 +81,10 @@ class Columns(Store[Tree]):
 
     def __reduce__(self) -> Reduced:
         return reduced("columns", tree=self.table.tree)
+
+
+def _column(given: Tree, copy: bool) -> Column:
+    held = kept(given, copy)
+    if isinstance(held, Sequences):
+        return Ragged.of(*held)
+    return column_of(held)

@@ -3,12 +3,14 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
 
+import numpy as np
+
 from .._arrays.frameworks import NUMPY, operations
 from .._arrays.memmaps import by_path, map_behind
 from .._arrays.nodes import Tree
-from .._arrays.numpy_arrays import Array, Gather
+from .._arrays.numpy_arrays import Array, Gather, Host, is_host_numbers
 from .._arrays.trees import copied, holds_containers
-from .._base.indices import Order
+from .._base.indices import Indices, Order
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
 
@@ -46,6 +48,15 @@ class Dense(Column):
         arrays = [column.array for column in cast("Sequence[Dense]", columns)]
         return self.framework.gatherer(arrays, order)
 
+    def lengths(self, order: Order) -> Indices | None:
+        if self.array.ndim < 2 or not is_host_numbers(self.array):
+            return None
+        return np.full(len(order), self.array.shape[1], np.intp)
+
+    def items(self, order: Order) -> Host:
+        rows: Host = self.framework.take(self.array, order)
+        return rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])
+
     def excerpt(self, order: Order) -> Column | None:
         if map_behind(self.array) is not None:  # it may be larger than memory
             return None
@@ -53,10 +64,12 @@ class Dense(Column):
             return self
         return column_of(self.framework.take(self.array, order))
 
-    def followed_by(self, other: Column) -> Column | None:
-        if not isinstance(other, Dense):
+    def merged(self, order: Order, other: Column, other_order: Order) -> Column | None:
+        ours = self.excerpt(order)
+        theirs = ours and other.excerpt(other_order)
+        if not (isinstance(ours, Dense) and isinstance(theirs, Dense)):
             return None
-        return column_of(self.framework.concatenate([self.array, other.array]))
+        return column_of(self.framework.concatenate([ours.array, theirs.array]))
 
     def __reduce__(self) -> Reduced:
         return reduced("array", array=by_path(self.array))
