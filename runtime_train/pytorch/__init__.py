@@ -10,6 +10,7 @@ if find_spec("torch") is None:
 
 from .config import build_dataloader
 from .loader import TorchLoader
+from .replay_loader import ReplayDataLoader
 from .seeding import seeded
 
-__all__ = ["TorchLoader", "build_dataloader", "seeded"]
+__all__ = ["ReplayDataLoader", "TorchLoader", "build_dataloader", "seeded"]

@@ -1,111 +1,90 @@
-"""Building an epoch's batches as tensors, here or in `torch.utils.data.DataLoader`'s workers."""
+"""Building a batch so that the code which makes it draws the same numbers again."""
 
-from collections.abc import Generator
-from typing import Any
+from collections.abc import Callable
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-import numpy as np
-import torch
-from torch.utils import data, dlpack
+from .._arrays.nodes import Tree
+from .._run.global_generators import call_seeded, call_unseeded
+from .._run.position import Place
+from .held_generators import HeldGenerators
 
-from .._arrays.frameworks import framework_of
-from .._arrays.trees import map_leaves
-from .._collate.pad import Pad
-from .._collate.stack import Stack
-from .._run.global_generators import call_seeded
-from .._run.run import Run
-from .._run.step import Step
-from .._storage.samples import view_of
-
-_LEFT_ALONE = torch.Tensor, np.generic, np.ma.MaskedArray
+Task = TypeVar("Task")
+Task_contra = TypeVar("Task_contra", contravariant=True)
 
 
-def built(
-    run: Run[Any], num_workers: int, pin_memory: bool
-) -> Generator[Any, None, None]:
-    """The batches of these steps, in order. Closing the generator ends its workers."""
-    steps = _Steps(run)
-    if not num_workers and not pin_memory:
-        yield from map(steps.tensors, run)
-        return
-    batches = iter(
-        data.DataLoader(
-            steps,
-            batch_size=None,
-            sampler=range(len(run)),
-            collate_fn=_Parcel,  # the default turns tuples into lists
-            num_workers=num_workers,
-            pin_memory=pin_memory,
-            generator=torch.Generator(),  # or `iter` would draw from the caller's
-        )
-    )
-    try:
-        for parcel in batches:
-            yield parcel.batch
-    finally:
-        if num_workers:  # a traceback can keep the iterator, and so its workers, alive
-            batches._shutdown_workers()  # type: ignore[attr-defined]
+class Job(NamedTuple, Generic[Task]):
+    """One batch to be served."""
+
+    task: Task  # all that a worker is told
+    reached: Place  # where the loader is once it is handed out
 
 
-class _Steps(data.Dataset[Any]):
-    """An epoch as a map-style dataset of whole batches."""
+class Blueprint(Protocol[Task_contra]):
+    """How a loader's batches are made. It goes to each worker once."""
 
-    def __init__(self, run: Run[Any]) -> None:
-        self.run, self.seeded = run, _runs_user_code(run)
+    @property
+    def dataset(self) -> object:
+        """What `get_worker_info().dataset` is."""
 
-    def __getitem__(self, index: int) -> Any:
-        return self.tensors(self.run[index])
+    @property
+    def version(self) -> object:
+        """Changes when workers that hold an earlier blueprint would go wrong."""
 
-    def tensors(self, step: Step[Any]) -> Any:
+    @property
+    def parts(self) -> tuple[object, ...]:
+        """The data and the functions that a batch is made from."""
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether making a batch could draw random numbers."""
+
+    def seed(self, task: Task_contra, /) -> int:
+        """A seed below 2**31 for the code that makes this batch."""
+
+    def build(self, task: Task_contra, /) -> Tree:
+        """The batch."""
+
+    @staticmethod
+    def pin(batch: Tree, /) -> Tree:
+        """The batch in page-locked memory."""
+
+
+class Builder(Generic[Task]):
+    """Follows a blueprint in one process, seeding every generator for each batch."""
+
+    def __init__(self, blueprint: Blueprint[Task]) -> None:
+        self.blueprint = blueprint
+        self._held: HeldGenerators | None = None
+
+    def build(self, task: Task) -> Tree:
+        """The batch, from code that may use the global generators."""
+        if not self.blueprint.runs_user_code:
+            return self.blueprint.build(task)
+        seed = self.blueprint.seed(task)
+        return self._with_held(seed, call_seeded, seed, self._follow, task)
+
+    def build_unseeded(self, task: Task) -> Tree:
+        """The batch, or `GeneratorsNeededError` if the global generators were used."""
+        if not self.blueprint.runs_user_code:
+            return self.blueprint.build(task)
+        seed = self.blueprint.seed(task)
+        return self._with_held(seed, call_unseeded, self._follow, task)
+
+    def _with_held(self, seed: int, f: Callable[..., Tree], *arguments: object) -> Tree:
+        if self._held is not None:
+            return self._held.call_seeded(seed, f, *arguments)
+        before = HeldGenerators(self.blueprint.parts)
+        batch = before.call_seeded(seed, f, *arguments)
+        self._held = HeldGenerators(self.blueprint.parts)
+        if self._held.by_path.keys() <= before.by_path.keys():
+            return batch
+        # It made a generator on first use, which a later batch would find seeded.
+        return self._held.call_seeded(seed, f, *arguments)
+
+    def _follow(self, task: Task) -> Tree:
         try:
-            batch = (
-                call_seeded(step.seed, lambda: step.batch)
-                if self.seeded
-                else step.batch
-            )
-        except StopIteration as error:  # PyTorch would take it for the end of the epoch
+            return self.blueprint.build(task)
+        except StopIteration as error:  # a loop would take it for the epoch's end
             raise RuntimeError(
-                "a source, transform or collate raised StopIteration"
+                "a dataset, transform or collate raised StopIteration"
             ) from error
-        return map_leaves(_tensor, batch)
-
-
-def _runs_user_code(run: Run[Any]) -> bool:
-    ours = isinstance(run.collate, Stack | Pad) and run.transform is None
-    return not ours or view_of(run.loader.dataset).store.runs_user_code
-
-
-class _Parcel:
-    """Carries a batch through PyTorch's pinning, which knows only some containers."""
-
-    def __init__(self, batch: Any) -> None:
-        self.batch = batch
-
-    def pin_memory(self) -> "_Parcel":
-        if hasattr(self.batch, "pin_memory") and not isinstance(
-            self.batch, torch.Tensor
-        ):
-            return _Parcel(self.batch.pin_memory())
-        return _Parcel(map_leaves(_pinned, self.batch))
-
-
-def _pinned(array: Any) -> Any:
-    return (
-        array.pin_memory()
-        if isinstance(array, torch.Tensor) and array.is_cpu
-        else array
-    )
-
-
-def _tensor(array: Any) -> Any:
-    """A numeric array as a tensor. Memory that a tensor cannot safely share is copied."""
-    if type(array) is not np.ndarray:
-        if isinstance(array, _LEFT_ALONE) or not framework_of(array):
-            return array
-        if not isinstance(array, np.ndarray):  # JAX
-            return dlpack.from_dlpack(array).clone()
-    if array.dtype.kind not in "biufc":
-        return array
-    flags = array.flags
-    if not (flags.writeable and flags.c_contiguous and array.dtype.isnative):
-        array = np.array(array, array.dtype.newbyteorder("="), order="C")
-    return torch.from_numpy(array)

@@ -1,24 +1,48 @@
 """`build_dataloader`: a `TorchLoader` from a config mapping."""
 
+import difflib
 import importlib
 import os
-from collections.abc import Mapping
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsIndex, TypeVar
 
 import attrs
 import torch
-from torch.utils.data import Subset, TensorDataset
+from torch.utils import data
 
+from .._arrays.nodes import Tree
 from .._base.arguments import flag, natural
 from .._base.display import brief
-from .._collate.stack import stack
-from .._order.shard import Idle
+from .._base.indices import Order
+from .._base.stored import stored
+from .._collate.protocol import Reader, Table
+from .._order.shard import Idle, Shard
 from .._run.run import Run
 from .._storage.source import MapStyle
 from ..dataset import Dataset
 from ..loader import DataLoader
-from .loader import TorchLoader
+from . import callers, group
+from .held_generators import draw_seed, is_unseeded
+from .loader import TorchLoader, with_loader
 from .sampling import AnySampler
+from .tensor_columns import tensor_columns
+from .workers import WorkerOptions
+
+T = TypeVar("T")
+
+_KEYS = (
+    *("bs", "num_workers", "shuffle", "drop_last", "pin_memory"),
+    *("collate_fn", "sampler_params", "exact_sharding"),
+)
+_MEANT = {
+    "batch_size": "bs",
+    "batchsize": "bs",
+    "sampler": "sampler_params",
+    "batch_sampler": "sampler_params",
+    "collate": "collate_fn",
+    "workers": "num_workers",
+}
+_NEARLY = 0.88  # how alike a key must be to one of ours to be taken for a slip
 
 
 def build_dataloader(
@@ -26,140 +50,200 @@ def build_dataloader(
     ds_params: Mapping[str, Any],
     sampler: AnySampler | None = None,
     *,
-    seed: SupportsIndex = 0,
+    seed: SupportsIndex | None = None,
 ) -> TorchLoader:
-    """A loader for a `Dataset` or any map-style dataset. `docs/pytorch.md` lists the keys.
+    """A loader for any map-style dataset. `docs/pytorch.md` lists the keys.
 
-    >>> list(build_dataloader(TensorDataset(torch.arange(3)), {"bs": 2}))
-    [(tensor([0, 1]),), (tensor([2]),)]
+    With no `seed`, it draws one from PyTorch's generator.
+
+    >>> list(build_dataloader(data.TensorDataset(torch.arange(3)), {"bs": 2}))
+    [[tensor([0, 1])], [tensor([2])]]
     """
     if not hasattr(ds_params, "get"):
         raise TypeError(f"ds_params must be a mapping, not {brief(ds_params)}")
+    _refuse_slips(ds_params)
 
-    def setting(key: str, check: Any, default: Any, *limits: int) -> Any:
+    def setting(key: str, check: Callable[..., T], default: T, *limits: int) -> T:
         value = ds_params.get(key)
-        return (
-            default if value is None else check(f"ds_params[{key!r}]", value, *limits)
-        )
+        if value is None:
+            return default
+        return check(f"ds_params[{key!r}]", value, *limits)
 
-    shuffle, drop_last, exact = (
-        setting(key, flag, False) for key in ("shuffle", "drop_last", "exact_sharding")
-    )
-    if sampler is None and ds_params.get("sampler_params") not in (None, {}):
-        sampler = _dotted(
-            "sampler_params", ds_params["sampler_params"], "get_sampler", dataset
-        )
-    if exact and sampler is not None:
-        raise ValueError(
-            "ds_params['exact_sharding'] scores every sample once, which a sampler does not; "
-            "remove the sampler or 'sampler_params' from this split, and use Dataset.take for a subset"
-        )
+    exact = setting("exact_sharding", _switch, False)
+    shuffle = setting("shuffle", _switch, False)
+    drop_last = setting("drop_last", _switch, False)
+    if sampler is None and not _is_blank(ds_params.get("sampler_params")):
+        sampler = _dotted(ds_params, "sampler_params", "get_sampler", dataset)
+    if isinstance(sampler, data.DistributedSampler) and _only_shards(sampler, dataset):
+        shuffle, sampler = sampler.shuffle, None
     collate = ds_params.get("collate_fn")
-    if collate in (None, {}):
-        collate = stack
+    if _is_blank(collate):
+        collate = None
     elif not callable(collate):
-        collate = _dotted("collate_fn", collate, "get_collate_fn")
+        collate = _dotted(ds_params, "collate_fn", "get_collate_fn")
+    samples, default_collate = _samples(dataset)
     loader = DataLoader(
-        _as_dataset(dataset),
+        samples,
         setting("bs", natural, 1, 1),
         shuffle=shuffle and sampler is None and not exact,
-        seed=seed,
+        seed=draw_seed() if seed is None else seed,
         drop_last=drop_last and not exact,
     )
-    idle: Idle = (
-        "skip" if exact else "fill" if shuffle or sampler is not None else "refuse"
-    )
+    idle: Idle = "refuse"
+    if exact:
+        idle = "skip"
+    elif shuffle or sampler is not None or callers.is_within("gatle_ignite"):
+        idle = "fill"  # it trains, as gatle-ignite marks each split that it scores
     return _Configured(
+        dataset,
+        seed is None,
         loader,
-        collate,
+        collate or default_collate,
         sampler=sampler,
         idle=idle,
         num_workers=setting("num_workers", natural, 0),
-        pin_memory=setting("pin_memory", flag, torch.cuda.is_available()),
+        pin_memory=setting("pin_memory", _switch, torch.cuda.is_available()),
     )
 
 
-def _as_dataset(dataset: Any) -> Dataset[Any]:
+def _switch(name: str, value: object) -> bool:
+    """Configs from a command line hold 0 and 1."""
+    if type(value) is int and value in (0, 1):
+        return bool(value)
+    return flag(name, value)
+
+
+def _only_shards(sampler: Any, dataset: MapStyle[Any]) -> bool:
+    """Whether a sampler does no more than the loader does itself."""
+    plain = type(sampler) is data.DistributedSampler
+    return plain and len(sampler.dataset) == len(dataset)
+
+
+def _is_blank(entry: Any) -> bool:
+    return entry is None or (hasattr(entry, "keys") and not entry.keys())
+
+
+def _refuse_slips(ds_params: Mapping[str, Any]) -> None:
+    """Other keys are the dataset's own, unless one stands where ours is missing."""
+    for key in map(str, ds_params.keys()):
+        near = difflib.get_close_matches(key.lower(), _KEYS, 1, _NEARLY)
+        meant = _MEANT.get(key.lower()) or next(iter(near), None)
+        if meant is not None and meant not in ds_params:
+            raise ValueError(
+                f"ds_params has the key {key!r}, which would be ignored; write "
+                f"{meant!r}, or set {meant!r} too if {key!r} is the dataset's own"
+            )
+
+
+def _samples(dataset: Any) -> tuple[Dataset[Any], Callable[[list[Any]], Tree]]:
+    """The data as a `Dataset`, with the collate that gives PyTorch's batches of it."""
     if isinstance(dataset, Dataset):
-        return dataset
-    if type(dataset) is TensorDataset:  # a subclass may override `__getitem__`
-        return Dataset.of_arrays(tuple(dataset.tensors), copy=False)
-    if type(dataset) is Subset:  # as from `random_split`
-        whole = _as_dataset(dataset.dataset)
-        return whole.take(range(whole.size)[index] for index in dataset.indices)
-    if (
-        type(dataset) is tuple
-        and dataset
-        and all(getattr(column, "ndim", 0) for column in dataset)
-    ):
+        return dataset, data.default_collate
+    columns = tensor_columns(dataset)
+    if columns is not None:
+        whole = Dataset.of_arrays(columns.tensors, copy=False)
+        if columns.rows is None:
+            return whole, _CollateTensors()
+        return whole.take(columns.rows), _CollateTensors()
+    is_tuple = type(dataset) is tuple and dataset
+    if is_tuple and all(getattr(column, "ndim", 0) for column in dataset):
         raise TypeError(
-            "a tuple of arrays could be columns or samples; use Dataset.of_arrays or of_list"
+            "a tuple of arrays could be columns or samples; use Dataset.of_arrays for "
+            "columns, or a list for samples"
         )
-    return (
-        Dataset.of_list(dataset)
-        if type(dataset) in (list, tuple)
-        else Dataset.of_source(dataset)
-    )
+    return Dataset.of_source(dataset), data.default_collate
 
 
-def _dotted(key: str, entry: Any, getter: str, *arguments: Any) -> Any:
-    """`module.getter(*arguments, **params)`, for an entry that names the module and the params."""
-    where = f"ds_params[{key!r}]"
-    name = (
-        entry.get("cls_name")
-        if hasattr(entry, "get") and set(entry) <= {"cls_name", "params"}
-        else None
-    )
-    if not isinstance(name, str) or not all(
-        part.isidentifier() for part in name.split(".")
+@stored("pytorch collate")
+@attrs.frozen
+class _CollateTensors:
+    """PyTorch's collate, for samples that are tuples of tensors."""
+
+    def __call__(self, samples: list[Tree]) -> Tree:
+        return data.default_collate(samples)
+
+    def gatherer(self, table: Table, order: Order) -> Reader:
+        gather = table.group.gatherer(order)
+        return lambda cut: list(gather(cut))
+
+
+def _dotted(
+    ds_params: Mapping[str, Any], key: str, getter: str, *arguments: object
+) -> Any:
+    """`module.getter(*arguments, **params)`, for an entry that names both."""
+    where, entry = f"ds_params[{key!r}]", ds_params[key]
+    name = entry.get("cls_name") if hasattr(entry, "get") else None
+    dotted = isinstance(name, str) and all(map(str.isidentifier, name.split(".")))
+    if not dotted or difflib.get_close_matches(
+        "params", _other_keys(entry), 1, _NEARLY
     ):
         raise ValueError(
-            f"{where} must be {{'cls_name': 'a.module', 'params': {{...}}}}, not {brief(entry)}"
+            f"{where} must be {{'cls_name': 'a.module', 'params': {{...}}}}, "
+            f"not {brief(entry)}"
         )
     try:
-        module = importlib.import_module(name)
+        module = importlib.import_module(str(name))
     except ImportError as error:
         raise ValueError(
-            f"{where} names {name!r}, which cannot be imported ({error}); give a module's dotted path"
+            f"{where} names {name!r}, which cannot be imported ({error}); give a "
+            "module's dotted path"
         ) from error
     if not callable(getattr(module, getter, None)):
         raise ValueError(
-            f"{where} names the module {name!r}, which has no function {getter}; define it there"
+            f"{where} names the module {name!r}, which has no function {getter}; "
+            "define it there"
         )
     try:
-        made = getattr(module, getter)(*arguments, **(entry.get("params") or {}))
+        return getattr(module, getter)(*arguments, **(entry.get("params") or {}))
     except Exception as error:
         error.add_note(f"while calling {name}.{getter} with the params of {where}")
         raise
-    if not (callable(made) or (arguments and hasattr(made, "__iter__"))):
-        raise ValueError(
-            f"{where}: {name}.{getter} returned {brief(made)}; return what it builds"
-        )
-    return made
+
+
+def _other_keys(entry: Mapping[str, Any]) -> list[str]:
+    return [str(key) for key in entry.keys() if key not in ("cls_name", "params")]  # noqa: SIM118
 
 
 class _Configured(TorchLoader):
-    """A config's `bs` and `num_workers` are totals, which meet the process group only at use."""
+    """A config's `bs` and `num_workers` are totals, divided only at use."""
+
+    def __init__(
+        self, dataset: object, seed_is_drawn: bool, *arguments: Any, **options: Any
+    ) -> None:
+        self._users_dataset = dataset
+        self._seed_is_drawn = seed_is_drawn
+        super().__init__(*arguments, **options)
+        self._seed_is_lost = seed_is_drawn and is_unseeded() and self._order_varies
 
     @property
-    def num_workers(self) -> int:
-        ranks = self._shard().world_size
-        return -(
-            -self._num_workers
-            // min(int(os.environ.get("LOCAL_WORLD_SIZE", ranks)), ranks)
-        )
+    def dataset(self) -> Any:
+        """The object that was given."""
+        return self._users_dataset
 
-    def _loader(self) -> DataLoader[Any]:
-        given, ranks = self._given.loader, self._shard().world_size
-        if given.batch_size >= ranks:
-            return given
-        return attrs.evolve(given, batch_size=ranks)
+    def _worker_options(self) -> WorkerOptions:
+        options = super()._worker_options()
+        ranks = min(_ranks_on_node(), group.size())
+        return attrs.evolve(options, num_workers=-(-options.num_workers // ranks))
 
-    def _run(self) -> Run[Any]:
+    def _sized(self, run: Run[Tree]) -> Run[Tree]:
+        ranks = self._shard.world_size
+        if run.loader.batch_size >= ranks:
+            return run
+        return with_loader(run, batch_size=ranks)
+
+    def _sharded(self, shard: Shard) -> Run[Tree]:
         try:
-            return super()._run()
+            return super()._sharded(shard)
         except ValueError as error:
             error.add_note(
-                "in ds_params, set 'exact_sharding' to evaluate, or 'shuffle' or 'drop_last' to train"
+                "in ds_params, set 'exact_sharding' to evaluate, or 'shuffle' or "
+                "'drop_last' to train"
             )
             raise
+
+
+def _ranks_on_node() -> int:
+    """`torchrun` says. Lightning and Ignite do not, but give each rank a device."""
+    if "LOCAL_WORLD_SIZE" in os.environ:
+        return int(os.environ["LOCAL_WORLD_SIZE"])
+    return torch.accelerator.device_count() or group.size()

@@ -1,147 +1,258 @@
-"""`TorchLoader`: a position in an endless run, moved as trainers expect."""
+"""`TorchLoader`: a position in an endless `Run`, moved as trainers expect."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from multiprocessing.context import BaseContext
 from typing import Any, SupportsIndex
 
 import attrs
-from torch import distributed
 
+from .._arrays.nodes import Tree
 from .._base.arguments import flag, natural
 from .._collate.stack import stack
 from .._order.shard import Idle, Shard
 from .._run.checkpoint import Checkpoint
+from .._run.position import Place
 from .._run.recipe import Transform
 from .._run.run import Run
 from .._run.step import Step
-from ..dataset import Dataset
 from ..loader import DataLoader
-from .building import built
-from .cursor import Cursor
+from ..result import Err
+from . import callers, group
+from .building import Builder, Job
+from .replaying import Courier, Replaying, endless
+from .run_batches import RunBlueprint, RunTask, ServedStep, Staged
 from .sampling import AnySampler, as_sampler
+from .workers import WorkerOptions
 
 
-class TorchLoader:
+class TorchLoader(Replaying[RunTask]):
     """Iterates one epoch of a `Run` at a time, with numeric arrays as tensors.
 
-    With no `shard`, it shards by the process group. `last_step` is the `Step` last handed out.
+    With no `shard`, it shards by the data-parallel group.
 
+    >>> from runtime_train import Dataset
     >>> loader = TorchLoader(DataLoader(Dataset.of_list(range(5)), 2, shuffle=True))
     >>> list(loader), loader.last_step.number
     ([tensor([0, 4]), tensor([2, 1]), tensor([3])], 2)
     """
 
-    batch_sampler = None  # Lightning reads it
+    _seed_is_drawn = False
 
     def __init__(
         self,
         loader: DataLoader[Any],
-        collate: Callable[[list[Any]], Any] = stack,
+        collate: Callable[[list[Any]], Tree] = stack,
         *,
         sampler: AnySampler | None = None,
-        transform: Transform[Any, Any] | None = None,
+        transform: Transform[Tree, Tree] | None = None,
+        batch_transform: Transform[Tree, Tree] | None = None,
+        counts: Iterable[object] | None = None,
         shard: Shard | None = None,
         idle: Idle = "refuse",
         num_workers: SupportsIndex = 0,
         pin_memory: bool = False,
+        persistent_workers: bool = False,
+        timeout: float = 0,
+        prefetch_factor: int | None = None,
+        multiprocessing_context: BaseContext | str | None = None,
     ) -> None:
-        self._num_workers = natural("num_workers", num_workers)
-        self.pin_memory = flag("pin_memory", pin_memory)
-        # `None` before the first batch. Typed so that a training loop need not check for that.
-        self.last_step: Step[Any] | Any = None
-        self._by_group = shard is None
-        self._given: Run[Any] = Run(
+        self._options = WorkerOptions(
+            num_workers=natural("num_workers", num_workers),
+            pin_memory=flag("pin_memory", pin_memory),
+            persistent_workers=flag("persistent_workers", persistent_workers),
+            timeout=timeout,
+            prefetch_factor=prefetch_factor,
+            multiprocessing_context=multiprocessing_context,
+        )
+        run: Run[Tree] = Run(
             loader,
             collate,
             sampler=as_sampler(sampler),
             transform=transform,
+            batch_transform=batch_transform,
+            counts=counts,
             shard=shard,
             idle=idle,
         )
-        self._cursor = Cursor()
+        self._given = endless(run)
+        self._builder: Builder[RunTask] | None = None
+        self._ranks_run: tuple[Shard, Run[Tree]] | None = None
+        self._set_up()
 
     @property
-    def dataset(self) -> Dataset[Any]:
+    def run(self) -> Run[Any]:
+        """This rank's endless `Run`, to ask what a step holds."""
+        self._prepare()
+        return self._run
+
+    @property
+    def last_step(self) -> Step[Any] | Any:
+        """The `Step` last handed out, or `None`, for which a loop need not check."""
+        if self._last is None:
+            return None
+        assert isinstance(self._last.task, Staged)
+        if self._builder is None:
+            self._builder = Builder(self._blueprint())
+        return ServedStep(self._last.task, self._builder)
+
+    @property
+    def dataset(self) -> Any:
         """The loader's dataset."""
         return self._given.loader.dataset
 
     @property
     def batch_size(self) -> int:
         """The total across ranks."""
-        return self._loader().batch_size
+        return self._sized(self._given).loader.batch_size
 
     @property
     def num_workers(self) -> int:
         """How many workers this rank starts."""
-        return self._num_workers
+        return self._worker_options().num_workers
+
+    @property
+    def pin_memory(self) -> bool:
+        """Whether batches come in page-locked memory, where there is an accelerator."""
+        return self._options.pin_memory
 
     @property
     def sampler(self) -> "_EpochSetter":
         """For trainers that call `loader.sampler.set_epoch`."""
-        return _EpochSetter(self._cursor)
+        return _EpochSetter(self._position.suggest)
+
+    @property
+    def batch_sampler(self) -> None:
+        """`None`. Trainers read it."""
+        callers.refuse_rebuilding()
 
     def __len__(self) -> int:
-        return len(self._run())
-
-    def __iter__(self) -> Iterator[Any]:
-        # A generator, so nothing is read or moved before the first `next`.
-        cursor, run, (number, first) = self._cursor, self._run(), self._cursor.start
-        steps = run._plan.schedule.steps
-        rest = attrs.evolve(run, epochs=number + 1)[number * len(run) + first :]
-        if not rest:  # this rank skips all that is left
-            cursor.begin(number)
-            cursor.advance((number + 1, 0))
-            return
-        with closing(built(rest, self.num_workers, self.pin_memory)) as batches:
-            for index, batch in enumerate(batches, first):
-                # Move before yielding: a trainer saves during the step, and may never ask again.
-                if index == first:
-                    cursor.begin(number)
-                cursor.advance(divmod(number * steps + index + 1, steps))
-                self.last_step = rest[index - first]
-                yield batch
-        if cursor.saved == (number, len(run)):  # this rank skips the last step
-            cursor.advance((number + 1, 0))
-
-    def set_epoch(self, epoch: SupportsIndex) -> None:
-        """Choose the next iteration's epoch, unless a loaded state is waiting to be used."""
-        self._cursor.choose(natural("epoch", epoch))
-
-    def state_dict(self) -> Checkpoint:
-        """The checkpoint after the batches handed out, in the format of `Step.checkpoint`."""
-        plan, (epoch, index) = self._run()._plan, self._cursor.saved
-        return plan.checkpoints.write(epoch * plan.schedule.steps + index)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next iteration go on from `state`. Raises `ResultError` if it does not fit."""
-        plan = self._run()._plan
-        done = plan.checkpoints.steps_done(state, "load_state_dict").unwrap()
-        self._cursor.load(divmod(done, plan.schedule.steps))
-        self.last_step = None
+        return self.run._plan.steps
 
     def __repr__(self) -> str:
-        return f"TorchLoader({self.dataset}, batch_size={self.batch_size}, num_workers={self.num_workers})"
+        sizes = f"batch_size={self.batch_size}, num_workers={self.num_workers}"
+        return f"TorchLoader({self._given.loader.dataset}, {sizes})"
 
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_builder": None, "_ranks_run": None}
+
+    @property
     def _shard(self) -> Shard:
-        if (
-            self._by_group
-            and distributed.is_available()
-            and distributed.is_initialized()
-        ):
-            return Shard(distributed.get_rank(), distributed.get_world_size())
-        return self._given.shard or Shard(0, 1)
+        return self._given.shard or group.data_parallel()
 
-    def _loader(self) -> DataLoader[Any]:
-        return self._given.loader
+    @property
+    def _run(self) -> Run[Tree]:
+        shard = self._shard
+        if self._ranks_run is None or self._ranks_run[0] != shard:
+            self._ranks_run = shard, self._sharded(shard)
+            self._builder = None
+        return self._ranks_run[1]
 
-    def _run(self) -> Run[Any]:
-        return attrs.evolve(self._given, loader=self._loader(), shard=self._shard())
+    def _sharded(self, shard: Shard) -> Run[Tree]:
+        run = self._sized(self._given)
+        if shard.world_size == 1:
+            return run
+        return attrs.evolve(run, shard=shard)
+
+    def _sized(self, run: Run[Tree]) -> Run[Tree]:
+        """`run` at the batch size that the ranks take."""
+        return run
+
+    @property
+    def _seed(self) -> int:
+        return self._given.loader.seed
+
+    def _with_seed(self, seed: object) -> Run[Tree]:
+        if not self._seed_is_drawn or seed == self._seed:
+            return self._given
+        return with_loader(self._given, seed=seed)
+
+    def _reseed(self, seed: int) -> None:
+        self._adopt(self._with_seed(seed))
+
+    def _adopt(self, run: Run[Tree]) -> None:
+        if run is not self._given:
+            self._given, self._ranks_run = run, None
+
+    @property
+    def _order_varies(self) -> bool:
+        return self._given.loader.shuffle or self._given.sampler is not None
+
+    def _terms(self) -> group.Terms | None:
+        if self._given.shard is not None:
+            return None
+
+        def difference(theirs: group.Facts) -> str | None:
+            fit = self._given._plan.checkpoints.steps_done(theirs, "ranks")
+            if not isinstance(fit, Err):
+                return None
+            fault, _, _ = fit.message.partition("; ")
+            return fault.replace("ranks: the checkpoint", "their state")
+
+        return group.Terms(
+            f"TorchLoader {self._given.loader.batch_size} {self._order_varies}",
+            self._seed_is_drawn,
+            self._order_varies,
+            lambda: self._given._plan.checkpoints.write(0),
+            difference,
+        )
+
+    def _blueprint(self) -> RunBlueprint:
+        return RunBlueprint(self._run, self.dataset)
+
+    def _worker_options(self) -> WorkerOptions:
+        return self._options
+
+    def _jobs(self, start: Place, aside: bool) -> Iterator[Job[RunTask]]:
+        return _jobs(self._run, start)
+
+    def _courier(self) -> Courier | None:
+        if "accelerate" not in sys.modules:
+            return None
+        from .accelerate import courier_for
+
+        return courier_for(self)
+
+    def _state_at(self, place: Place) -> Checkpoint:
+        plan = self._run._plan
+        return plan.checkpoints.write(place.epoch * plan.schedule.steps + place.step)
+
+    def _restore(self, state: Mapping[str, Any], same_data: bool) -> Place:
+        given = self._with_seed(_seed_in(state, self._seed))
+        plan = self._sized(given)._plan
+        done = plan.checkpoints.steps_done(state, "load_state_dict", same_data).unwrap()
+        self._adopt(given)
+        epoch, step = divmod(done, plan.schedule.steps)
+        return Place(epoch, step)
+
+
+def with_loader(run: Run[Tree], **changes: Any) -> Run[Tree]:
+    """An endless run over a changed `DataLoader`."""
+    loader = attrs.evolve(run.loader, **changes)
+    return endless(attrs.evolve(run, loader=loader, epochs=1))
+
+
+def _seed_in(state: Any, default: int) -> int:
+    """A state's seed. If it has none that fits, the checks that follow will say so."""
+    try:
+        return natural("seed", state["seed"])
+    except (KeyError, IndexError, TypeError, ValueError):
+        return default
+
+
+def _jobs(run: Run[Tree], start: Place) -> Iterator[Job[RunTask]]:
+    epoch, plan = start.epoch, run._plan
+    stage, taken = plan.streamed_stage(epoch), plan.taken(epoch)
+    for step in map(int, taken[bisect_left(taken, start.step) :]):
+        reached = Place(epoch, step + 1) if step + 1 < stage.steps else Place(epoch + 1)
+        yield Job(Staged(stage, step), reached)
 
 
 @attrs.frozen
 class _EpochSetter:
-    _cursor: Cursor
+    _suggest: Callable[[int], None]
 
     def set_epoch(self, epoch: SupportsIndex) -> None:
-        """Take a trainer's count of epochs."""
-        self._cursor.follow(natural("epoch", epoch))
+        """Make this the next epoch to begin, unless it has been served."""
+        self._suggest(natural("epoch", epoch))

@@ -1,23 +1,30 @@
-"""PyTorch's samplers, and index lists, as samplers of ours."""
+"""PyTorch's samplers, and index lists, as samplers of a `Run`."""
 
-import copy
-import random
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsIndex, TypeAlias
 
 import attrs
 import numpy as np
-import torch
 from torch.utils import data
 
-from .._arrays.trees import copy_leaf, map_leaves
+from .._base.indices import as_ints, own_indices
+from .._base.stored import stored
 from .._order.samplers import in_order
-from .._order.seeds import Key
+from .._order.seeds import Key, derive_rng
 from .._run.global_generators import call_seeded
 from .._run.schedule import Sampler
 from ..loader import DataLoader
+from .held_generators import kind_of
+from .sampler_copies import copied_sampler
 
 AnySampler: TypeAlias = Sampler | Iterable[SupportsIndex]
+
+_STATELESS = (
+    data.SequentialSampler,
+    data.RandomSampler,
+    data.SubsetRandomSampler,
+    data.WeightedRandomSampler,
+)
 
 
 def as_sampler(given: AnySampler | None) -> Sampler | None:
@@ -28,72 +35,71 @@ def as_sampler(given: AnySampler | None) -> Sampler | None:
         return in_order(given)
     if not isinstance(given, Iterable) or isinstance(given, str | dict | set):
         raise TypeError(
-            f"sampler must be a function, a PyTorch Sampler or a list of indices, not {type(given).__name__}"
+            "sampler must be a function, a PyTorch Sampler or a list of indices, "
+            f"not {type(given).__name__}"
         )
+    if type(given) not in _STATELESS:
+        _refuse_state(given)
     return _Replayed(given)
 
 
+@stored("pytorch sampler")
 @attrs.frozen
 class _Replayed:
-    sampler: Any
+    sampler: Iterable[SupportsIndex]
 
-    def __call__(self, loader: DataLoader[Any], rng: np.random.Generator) -> list[Any]:
-        key: Key = rng.bit_generator.seed_seq  # type: ignore[assignment]
-        _, epoch = key.numbers
-
-        def draw(sampler: Any) -> list[Any]:
-            own = _own_copy(sampler, rng, epoch, {})
-            before = dict(getattr(own, "__dict__", {}))
-            indices = list(own)
-            for name, count in before.items():
-                if (
-                    type(count) is int
-                    and vars(own).get(name) == count + 1
-                    and not hasattr(own, "set_epoch")
-                ):
-                    raise TypeError(
-                        f"{type(own).__name__} counts its epochs in {name!r}, which a restart would lose; "
-                        "give it a set_epoch(epoch) method that sets the count"
-                    )
-            return indices
-
-        return call_seeded(rng.bit_generator.random_raw() >> 33, draw, self.sampler)
+    def __call__(self, loader: DataLoader[Any], rng: np.random.Generator) -> list[int]:
+        return _draw(self.sampler, rng, epoch_of(rng))[1]
 
 
-def _own_copy(
-    sampler: Any, rng: np.random.Generator, epoch: int, seen: dict[int, Any]
-) -> Any:
-    """A copy at `epoch`, with new generators and its own indices to shuffle, but the same dataset."""
-    if isinstance(sampler, data.DistributedSampler):
+def epoch_of(rng: np.random.Generator) -> int:
+    """The epoch that a `Run` gave a sampler this generator for."""
+    key = rng.bit_generator.seed_seq
+    assert isinstance(key, Key)
+    return key.numbers[-1]
+
+
+def _draw(
+    sampler: Iterable[SupportsIndex], rng: np.random.Generator, epoch: int
+) -> tuple[Iterable[SupportsIndex], list[int]]:
+    """A copy of the sampler after an epoch was drawn from it, and that epoch."""
+
+    def renew(generator: object) -> object:
+        kind = kind_of(generator)
+        assert kind is not None
+        return kind.make(rng.bit_generator.random_raw() >> 32)
+
+    def set_epoch(own: Any) -> None:
+        if isinstance(own, data.DistributedSampler):
+            raise TypeError(
+                "a DistributedSampler would be sharded twice, as this loader shards "
+                "every batch itself; drop it and shuffle, or use ReplayDataLoader"
+            )
+        if hasattr(own, "set_epoch"):
+            own.set_epoch(epoch)
+
+    def draw() -> tuple[Iterable[SupportsIndex], list[int]]:
+        own = copied_sampler(sampler, renew, set_epoch)
+        return own, as_ints(own_indices("the sampler's draw", list(own)))
+
+    return call_seeded(rng.bit_generator.random_raw() >> 33, draw)
+
+
+def _refuse_state(sampler: Iterable[SupportsIndex]) -> None:
+    """Refuse a sampler whose fresh copies would not go on as it does.
+
+    One that only shuffles its own indices again loses nothing by being copied.
+    """
+    used, first = _draw(sampler, derive_rng("trial"), 0)
+    second = _draw(used, derive_rng("trial"), 0)[1]
+    if second == first:
+        return
+    repeatable = _draw(sampler, derive_rng("trial"), 0)[1] == first
+    other = _draw(sampler, derive_rng("another trial"), 1)[1]
+    moves_on = sorted(other) == sorted(first) != sorted(second)
+    if not repeatable or other == first or moves_on:
         raise TypeError(
-            "a DistributedSampler would be sharded twice, as TorchLoader shards every batch itself; "
-            "drop it, and use shuffle=True"
+            f"{type(sampler).__name__} keeps state from one epoch to the next, which a "
+            "restart would lose; give it a set_epoch(epoch) method that sets that "
+            "state, or use ReplayDataLoader"
         )
-
-    def renew(value: Any) -> Any:
-        if id(value) in seen:
-            return seen[id(value)]
-        if isinstance(value, data.Sampler):
-            return _own_copy(value, rng, epoch, seen)
-        for kind, make in _GENERATORS.items():
-            if isinstance(value, kind):
-                return seen.setdefault(
-                    id(value), make(rng.bit_generator.random_raw() >> 32)
-                )
-        return copy_leaf(value)
-
-    own = seen[id(sampler)] = copy.copy(sampler)
-    for name, value in list(getattr(own, "__dict__", {}).items()):
-        if name not in ("data_source", "dataset"):
-            vars(own)[name] = map_leaves(renew, value, copy=True)
-    if hasattr(own, "set_epoch"):
-        own.set_epoch(epoch)
-    return own
-
-
-_GENERATORS: dict[type, Any] = {
-    torch.Generator: lambda seed: torch.Generator().manual_seed(seed),
-    np.random.Generator: np.random.default_rng,
-    np.random.RandomState: np.random.RandomState,
-    random.Random: random.Random,
-}

@@ -1,4 +1,4 @@
-"""The jobs that `torchrun` starts for `test_distributed.py`. Each rank writes its results."""
+"""The jobs that `torchrun` starts for `test_distributed.py`, with their results."""
 
 import os
 import signal
@@ -21,7 +21,7 @@ def noisy(sample, rng):
 
 
 def make_loader():
-    """22 samples in batches of 7: no batch divides evenly, and the last leaves ranks idle."""
+    """22 samples, 7 at a time: no batch divides evenly, and the last idles ranks."""
     return TorchLoader(
         DataLoader(Dataset.of_arrays((X, Y)), 7, shuffle=True),
         transform=noisy,
@@ -73,6 +73,7 @@ def main(folder, kill_after=None):
     tiny = build_dataloader(range(5), {"shuffle": True, "num_workers": 3})
     plain = build_dataloader(range(5), {"bs": 4})
     sampler = data.WeightedRandomSampler(range(1, 13), 12)
+    torch.manual_seed(int(os.environ["RANK"]))  # rank 0 draws the seed for all
     weighted = build_dataloader(range(12), {"bs": 6}, sampler)
     distributed.init_process_group("gloo")
     results = {

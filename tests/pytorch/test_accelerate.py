@@ -1,28 +1,79 @@
-"""Accelerate's `save_state` and `load_state`."""
+"""Accelerate in one process: its checkpoints, and its accumulation."""
 
+import accelerate
+import pytest
+import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState, GradientState
 
-from proofs_as_tests import model
-from runtime_train.pytorch import TorchLoader
-
-from .jobs import index_loader, lists
+from .jobs import launch, lists, passes
 
 
-def launch():
-    accelerator, loader = Accelerator(cpu=True), TorchLoader(index_loader())
-    assert accelerator.prepare(loader) is loader
-    accelerator.register_for_checkpointing(loader)
+@pytest.fixture(autouse=True)
+def no_accelerator_is_left():
+    yield
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
+
+
+def start(way, seed=0, size=10, **options):
+    accelerator = Accelerator(cpu=True, **options)
+    loader = accelerator.prepare(launch(way, size, seed=seed))
+    if way != "replay":  # `prepare` takes no notice of other iterables
+        accelerator.register_for_checkpointing(loader)
     return accelerator, loader
 
 
-def test_resumed_equals_uninterrupted(tmp_path):
-    accelerator, loader = launch()
-    for done, _ in enumerate((batch for _ in range(2) for batch in loader), 1):
-        accelerator.save_state(tmp_path / str(done))
-    for done in range(1, 7):
-        accelerator, loader = launch()
+@pytest.mark.parametrize("skips", [False, True])
+def test_any_resume_and_a_chain_of_them_is_exact(tmp_path, way, skips):
+    whole = passes(launch(way), 4)
+    accelerator, loader = start(way)
+    accelerator.save_state(tmp_path / "0")
+    for done in range(7):
+        accelerator, loader = start(way, seed=1)
         accelerator.load_state(tmp_path / str(done))
-        assert (
-            lists(loader) + lists(loader)
-            == model.epochs(index_loader(), 4)[done : done // 3 * 3 + 6]
-        )
+        rest = loader
+        if skips and way == "replay":  # as Accelerate's manual resumes
+            rest = accelerator.skip_first_batches(loader, done % 3)
+        seen = []
+        for batch in rest:
+            seen.append(batch.tolist())
+            accelerator.save_state(tmp_path / str(done + len(seen)))
+        assert seen + lists(loader) == whole[done : done // 3 * 3 + 6]
+
+
+def test_skipping_needs_no_state():
+    accelerator, loader = start("replay")
+    rest = accelerator.skip_first_batches(loader, 2)
+    assert lists(rest) + lists(loader) == passes(launch("replay"), 2)[2:]
+
+
+def test_a_rebuilding_that_would_not_replay_is_refused(way):
+    _, loader = start(way)
+    with pytest.raises(RuntimeError, match="load_state resumes it"):
+        accelerate.skip_first_batches(loader, 1)
+
+
+def test_accumulation_takes_a_step_at_each_epochs_end(way):
+    accelerator, loader = start(way, size=24, gradient_accumulation_steps=4)
+    model, stepped = accelerator.prepare(torch.nn.Linear(1, 1)), []
+    for _ in range(2):
+        for _ in loader:
+            with accelerator.accumulate(model):
+                stepped.append(accelerator.sync_gradients)
+    assert stepped == [False, False, False, True, False, True] * 2
+    assert not accelerator.gradient_state.in_dataloader
+
+
+def test_an_evaluation_that_was_cut_short_starts_from_the_top_after_a_resume(tmp_path):
+    def job():
+        accelerator, loader = start("replay")
+        accelerator.prepare(torch.nn.Linear(1, 1)).eval()
+        return accelerator, loader
+
+    accelerator, loader = job()
+    list(zip(range(2), loader, strict=False))
+    accelerator.save_state(tmp_path)
+    accelerator, again = job()
+    accelerator.load_state(tmp_path)
+    assert lists(again) == lists(loader)

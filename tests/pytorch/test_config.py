@@ -1,18 +1,24 @@
 """`build_dataloader` and its keys."""
 
+import json
+from pathlib import Path
+
+import gatle_ignite
 import pytest
 import torch
+from ml_collections import ConfigDict
 from torch.utils import data
 
 from proofs_as_tests import model
 from runtime_train import balanced, pad
 from runtime_train.pytorch import build_dataloader
 
-from ..support import is_gathered
-from .jobs import index_loader, lists
+from .jobs import WAYS, earlier_programs, index_loader, lists, passes
 
 
-def get_sampler(dataset, count):
+def get_sampler(dataset, count=None):
+    if count is None:
+        return None
     return balanced([index > 0 for index in dataset], count)
 
 
@@ -75,25 +81,6 @@ class Doubling(data.TensorDataset):
 
 
 @pytest.mark.parametrize(
-    ("dataset", "as_columns"),
-    [
-        (data.TensorDataset(torch.arange(5), torch.rand(5, 2)), True),
-        (data.Subset(data.TensorDataset(torch.arange(5)), [3, -1, 0]), True),
-        (data.Subset(Doubling(torch.arange(5)), torch.tensor([3, 0])), False),
-        (Doubling(torch.arange(5)), False),
-    ],
-)
-def test_batches_are_pytorchs_and_plain_tensors_are_read_as_columns(
-    dataset, as_columns
-):
-    loader = build_dataloader(dataset, {"bs": 2})
-    assert model.exact([list(batch) for batch in loader]) == model.exact(
-        list(data.DataLoader(dataset, 2))
-    )
-    assert is_gathered(loader.dataset) is as_columns
-
-
-@pytest.mark.parametrize(
     ("key", "value", "message"),
     [
         ("bs", 0, "1 or more"),
@@ -116,7 +103,6 @@ def test_batches_are_pytorchs_and_plain_tensors_are_read_as_columns(
                 ({"cls_name": __name__, "param": {"fill": 1}}, "must be {'cls_name'"),
             ]
         ],
-        ("collate_fn", {"cls_name": __name__}, "returned None"),
     ],
 )
 def test_a_bad_value_names_its_key(key, value, message):
@@ -130,6 +116,97 @@ def test_a_tuple_of_arrays_is_refused():
         build_dataloader((torch.ones(3), torch.ones(3)), {})
 
 
-def test_exact_sharding_with_a_sampler_is_refused():
-    with pytest.raises(ValueError, match=r"exact_sharding.*sampler"):
-        build_dataloader(range(3), {"exact_sharding": True}, [0, 0])
+class Marked(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        data.TensorDataset(torch.arange(5), torch.rand(5, 2)),
+        data.Subset(data.TensorDataset(torch.arange(5)), [3, -1, 0]),
+        data.Subset(Doubling(torch.arange(5)), torch.tensor([3, 0])),
+        data.Subset({"a": 1, "b": 2, "c": 3}, ["c", "a", "b"]),
+        data.TensorDataset(torch.arange(3).as_subclass(Marked)),
+        [([torch.full((2,), i), torch.full((2,), -i)], i) for i in range(3)],
+    ],
+)
+def test_batches_are_pytorchs(dataset):
+    loader = build_dataloader(dataset, {"bs": 2})
+    assert model.exact(list(loader)) == model.exact(list(data.DataLoader(dataset, 2)))
+    assert loader.dataset is dataset
+
+
+@pytest.mark.parametrize("way", ["replay", "config"])
+def test_tensors_that_are_sparse_or_need_gradients_are_read_as_pytorch_reads_them(way):
+    weights = torch.ones(3, requires_grad=True)
+    (batch,), _ = WAYS[way](data.TensorDataset(weights), 2, False)
+    batch.sum().backward()
+    assert weights.grad.tolist() == [1, 1, 0]
+    sparse = data.TensorDataset(torch.eye(3).to_sparse())
+    with pytest.raises(RuntimeError, match="sparse tensors"):
+        list(WAYS[way](sparse, 2, False))
+    rows = WAYS[way](
+        sparse, 3, False, collate_fn=lambda s: [x.to_dense() for (x,) in s]
+    )
+    assert lists(*rows) == torch.eye(3).tolist()
+
+
+def test_plain_tensors_are_read_as_columns(monkeypatch):
+    dataset = data.Subset(data.TensorDataset(torch.arange(5)), [3, 0])
+    monkeypatch.setattr(data.TensorDataset, "__getitem__", None)
+    assert [lists(batch) for batch in build_dataloader(dataset, {"bs": 2})] == [
+        [[3, 0]]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("batch_size", "bs"),
+        ("shufle", "shuffle"),
+        ("sampler", "sampler_params"),
+        ("num_worker", "num_workers"),
+        ("droplast", "drop_last"),
+    ],
+)
+def test_a_key_that_would_be_ignored_is_refused_by_the_one_meant(key, meant):
+    with pytest.raises(ValueError, match=f"{key!r}.*write {meant!r}"):
+        build_dataloader(range(3), {key: 1})
+    assert len(build_dataloader(range(3), {key: 1, meant: None})) == 3
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"sampler_params": {}},
+        {"sampler_params": {"cls_name": __name__}},
+        {"collate_fn": {"cls_name": __name__, "note": "no padding"}},
+        {"shuffle": 0, "drop_last": True, "shuffle_files": True, "samples": 3},
+    ],
+)
+def test_it_gives_what_gatle_ignites_own_function_does(params):
+    config = ConfigDict({"bs": 2, **params})
+    theirs = gatle_ignite.build_dataloader(range(3), config)
+    assert lists(build_dataloader(range(3), config)) == lists(theirs)
+
+
+def test_a_split_that_is_scored_may_have_a_sampler():
+    loader = build_dataloader(range(3), {"exact_sharding": True}, [2, 0])
+    assert lists(loader) == [[2], [0]]
+
+
+def test_a_distributed_sampler_only_says_whether_to_shuffle():
+    sampler = data.DistributedSampler(range(9), 2, 0)
+    ours = build_dataloader(range(9), {"bs": 9}, sampler, seed=1)
+    assert lists(ours) == lists(
+        build_dataloader(range(9), {"bs": 9, "shuffle": 1}, seed=1)
+    )
+
+
+def test_the_states_of_release_0_1_resume_to_the_same_batches():
+    stored = json.loads((Path(__file__).parent / "stored" / "0.1.0.json").read_text())
+    for name, build in earlier_programs().items():
+        loader = build()
+        loader.load_state_dict(stored[name]["state"])
+        assert passes(loader, 2) == stored[name]["batches"], name

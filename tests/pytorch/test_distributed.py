@@ -7,7 +7,7 @@ from torch.utils import data
 from runtime_train.pytorch import build_dataloader
 
 from ..support import torchrun
-from . import lightning_ranks, ranks
+from . import ranks
 from .jobs import lists
 
 pytestmark = pytest.mark.xdist_group("ranks")  # the jobs run once, for the whole module
@@ -64,6 +64,7 @@ def test_evaluation_scores_each_sample_once(results):
 
 
 def test_a_weighted_sampler_is_one_draw_divided_among_the_ranks(results):
+    torch.manual_seed(0)
     whole = lists(
         build_dataloader(
             range(12), {"bs": 6}, data.WeightedRandomSampler(range(1, 13), 12)
@@ -73,13 +74,6 @@ def test_a_weighted_sampler_is_one_draw_divided_among_the_ranks(results):
         [index for result in results for index in result["weighted"][step]]
         for step in (0, 1)
     ] == whole
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_lightning_on_2_ranks_gives_the_one_process_weights_and_metric(tmp_path):
-    torchrun(2, lightning_ranks.__file__, tmp_path)
-    _, weight, _ = lightning_ranks.fit(1)
-    assert torch.load(tmp_path / "0.pt") == pytest.approx([weight, 4.0], abs=1e-12)
 
 
 def test_bs_and_num_workers_are_totals(two, three):

@@ -1,48 +1,91 @@
 """Ignite, resumed from any checkpoint, trains on what it would have."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
-from ignite.engine import Engine, Events
+from ignite.engine import DeterministicEngine, Engine, Events
 from ignite.handlers import Checkpoint
+from torch.utils import data
 
-from proofs_as_tests import model
-from runtime_train.pytorch import TorchLoader
+from runtime_train.pytorch import ReplayDataLoader
 
-from .jobs import index_loader
+from .jobs import WAYS, Noisy, earlier_programs, launch, passes
+
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def train(folder, *, start=None, event=None, sets_epoch=False, **limit):
-    loader, trained = TorchLoader(index_loader()), []
-    engine = Engine(lambda _, batch: trained.append(batch.tolist()))
-    objects = {"trainer": engine, "loader": loader}
+def with_a_sampler(way, seed):
+    if way != "replay":
+        return launch(way, seed=seed)
+    torch.manual_seed(seed)
+    return ReplayDataLoader(
+        Noisy(), 4, sampler=data.DistributedSampler(range(10), 1, 0)
+    )
+
+
+def train(loader, state=None, *, kind=Engine, saves=True, sets_epoch=False, **limit):
+    """The batches trained on, and each checkpoint with how many came before it."""
+    trained, saved = [], []
+    engine = kind(lambda _, batch: trained.append(batch.tolist()))
+    objects = {"trainer": engine, "loader": loader} if saves else {"trainer": engine}
     if sets_epoch:  # as gatle-ignite does, counting from 1
         engine.add_event_handler(
             Events.EPOCH_STARTED, lambda: loader.sampler.set_epoch(engine.state.epoch)
         )
-    if event:
-        engine.add_event_handler(event, Checkpoint(objects, folder, n_saved=None))
-    if start:
-        Checkpoint.load_objects(
-            objects, torch.load(folder / f"checkpoint_{start}.pt", weights_only=True)
-        )
+
+    @engine.on(Events.ITERATION_COMPLETED | Events.EPOCH_COMPLETED)
+    def save():
+        parts = {name: each.state_dict() for name, each in objects.items()}
+        saved.append((engine.state.iteration, parts))
+
+    if state:
+        Checkpoint.load_objects(objects, state)
     engine.run(loader, **limit)
-    return trained
+    return trained, saved
 
 
-@pytest.mark.parametrize("sets_epoch", [False, True])
-@pytest.mark.parametrize("limit", [{"max_epochs": 4}, {"max_iters": 11}])
+@pytest.mark.parametrize("saves", [True, False], ids=["saved", "unsaved"])
+@pytest.mark.parametrize("sets_epoch", [False, True], ids=["", "set_epoch"])
+@pytest.mark.parametrize("kind", [Engine, DeterministicEngine])
 @pytest.mark.parametrize(
-    ("event", "every"), [(Events.ITERATION_COMPLETED, 1), (Events.EPOCH_COMPLETED, 3)]
+    "limit",
+    [
+        {"max_epochs": 4},
+        {"max_iters": 11},
+        {"max_epochs": 5, "epoch_length": 2},
+        {"max_epochs": 3, "epoch_length": 4},
+    ],
+    ids=str,
 )
-def test_resumed_equals_uninterrupted(tmp_path, event, every, limit, sets_epoch):
-    whole = train(tmp_path, event=event, sets_epoch=sets_epoch, **limit)
-    assert (
-        whole
-        == model.epochs(index_loader(), 5)[3 * sets_epoch :][
-            : limit.get("max_iters", 12)
-        ]
-    )
-    for done in range(every, len(whole), every):
-        assert (
-            train(tmp_path, start=done, sets_epoch=sets_epoch, **limit) == whole[done:]
-        ), done
+def test_any_resume_and_a_chain_of_them_is_exact(way, limit, kind, sets_epoch, saves):
+    options = {"kind": kind, "sets_epoch": sets_epoch, "saves": saves, **limit}
+    whole, saved = train(with_a_sampler(way, 0), **options)
+    by_hand = passes(with_a_sampler(way, 0), 6)[3 * sets_epoch :]
+    assert whole == by_hand[: len(whole)]
+    seed = int(saves)  # a state brings its seed; without one, the program must
+    for done, state in saved:
+        if done < len(whole):
+            assert train(with_a_sampler(way, seed), state, **options)[0] == whole[done:]
+    done, state = saved[1]
+    while done < len(whole):
+        trained, later = train(with_a_sampler(way, seed), state, **options)
+        assert trained == whole[done:], done
+        done, state = later[min(2, len(later) - 1)]
+
+
+@pytest.mark.parametrize("way", ["replay", "config"])
+def test_a_resume_in_mid_epoch_with_no_seed_and_no_state_is_an_error(way):
+    _, saved = train(launch(way), saves=False, max_epochs=2)
+    torch.default_generator.seed()
+    with pytest.raises(ValueError, match="add the loader to the objects"):
+        train(WAYS[way](Noisy(), 4, True), saved[0][1], saves=False, max_epochs=2)
+
+
+def test_a_checkpoint_of_release_0_1_resumes_to_the_same_batches():
+    stored = json.loads((Path(__file__).parent / "stored" / "0.1.0.json").read_text())
+    trainer = {"epoch_length": 3, "max_epochs": 3, "iteration": 4}
+    state = {"trainer": trainer, "loader": stored["config"]["state"]}
+    trained, _ = train(earlier_programs()["config"](), state)
+    assert trained == stored["config"]["batches"]

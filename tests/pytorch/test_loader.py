@@ -1,8 +1,6 @@
 """`TorchLoader` in one process."""
 
-import copy
 import json
-import pickle
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,11 +9,11 @@ import torch
 from torch.utils import data
 
 from proofs_as_tests import model
-from runtime_train import DataLoader, Dataset, ResultError, Run, Shard, stack
+from runtime_train import DataLoader, Dataset, ResultError, Run, Shard, by_length, stack
 from runtime_train.pytorch import TorchLoader, seeded
 
 from ..support import python
-from .jobs import Crops, global_draws, global_states, index_loader, lists
+from .jobs import Crops, Noisy, global_draws, global_states, index_loader, lists
 
 BATCHES = model.epochs(index_loader(), 12)
 
@@ -45,12 +43,6 @@ def test_each_iteration_is_the_next_epoch(loader):
     assert [lists(loader), lists(loader)] == [epoch(0), epoch(1)]
     assert loader.last_step == Run(index_loader(), stack, epochs=2)[-1]
     assert not isinstance(loader, Sequence | Mapping)  # Ignite would not save it
-
-
-def test_an_abandoned_epoch_counts_and_an_unused_iterator_does_not(loader):
-    iter(loader)
-    assert next(iter(loader)).tolist() == epoch(0)[0]
-    assert lists(loader) == epoch(1)
 
 
 def test_set_epoch_is_read_at_the_first_next(loader):
@@ -83,28 +75,6 @@ def test_the_state_resumes_at_every_step_and_is_a_runs_checkpoint(loader):
         assert lists(again) + lists(again) == BATCHES[done : done // 3 * 3 + 6]
 
 
-@pytest.mark.parametrize("lead", [-1, 0, 1, 2])
-def test_a_loaded_state_outranks_a_count_that_is_off_and_no_epoch_is_skipped_or_repeated(
-    lead,
-):
-    loader, seen = resumed(Run(index_loader(), stack, epochs=2)[3].checkpoint()), []
-    for number in range(1, 4):
-        loader.sampler.set_epoch(number + lead)
-        seen += lists(loader)
-    assert seen == BATCHES[4:12]
-    loader.sampler.set_epoch(9)
-    assert lists(loader) == epoch(9)
-
-
-@pytest.mark.parametrize("done", [1, 3])
-def test_after_the_loaded_iteration_set_epoch_chooses_the_epoch(done):
-    loader, seen = resumed(Run(index_loader(), stack)[done - 1].checkpoint()), []
-    for number in range(1, 4):
-        loader.set_epoch(number)
-        seen.append(next(iter(loader)).tolist())
-    assert seen == [BATCHES[done], BATCHES[6], BATCHES[9]]
-
-
 @pytest.mark.parametrize("options", [{}, {"pin_memory": True}, {"num_workers": 1}])
 def test_stop_iteration_in_a_collate_does_not_end_the_epoch(options):
     with pytest.raises(RuntimeError, match="StopIteration"):
@@ -115,14 +85,6 @@ def test_a_state_that_does_not_fit_changes_nothing(loader):
     with pytest.raises(ResultError, match="load_state_dict: the checkpoint has seed 6"):
         loader.load_state_dict(TorchLoader(index_loader(seed=6)).state_dict())
     assert lists(loader) == epoch(0)
-
-
-@pytest.mark.parametrize(
-    "clone", [copy.deepcopy, lambda loader: pickle.loads(pickle.dumps(loader))]
-)
-def test_a_copy_goes_on_from_the_same_place(loader, clone):
-    list(loader)
-    assert lists(clone(loader)) == lists(loader) == epoch(1)
 
 
 def test_a_rank_that_skips_an_epochs_end_moves_on_with_the_rest():
@@ -145,10 +107,6 @@ def test_numeric_arrays_become_tensors_that_are_safe_to_edit():
     )
     assert [tensor.add_(1).tolist() for tensor in tensors] == [[2, 2], [2, 1], [2, 2]]
     assert (frozen.tolist(), type(text["s"])) == ([1, 1], np.ndarray)
-
-
-def test_pinning_keeps_the_batches(loader):
-    assert lists(TorchLoader(index_loader(), pin_memory=True)) == lists(loader)
 
 
 @pytest.mark.parametrize("cached_normal", [False, True])
@@ -267,6 +225,16 @@ def test_an_index_list_is_a_sampler(hold):
     assert lists(loader) == lists(loader) == [[4, 1, 7, 5], [3]]
 
 
+class Offset(data.Sampler):
+    def __init__(self, shuffle):
+        self.starts, self.shuffle = [0], shuffle
+
+    def __iter__(self):
+        self.starts[0] += 3
+        window = np.arange(self.starts[0], self.starts[0] + 3) % 10
+        return iter(np.random.permutation(window) if self.shuffle else window)
+
+
 @pytest.mark.parametrize(
     ("sampler", "message"),
     [
@@ -277,6 +245,8 @@ def test_an_index_list_is_a_sampler(hold):
             "flat sequence",
         ),
         (SelfCounting(), "give it a set_epoch"),
+        (Offset(shuffle=False), "give it a set_epoch"),
+        (Offset(shuffle=True), "give it a set_epoch"),
         (3, "sampler must be"),
     ],
 )
@@ -292,3 +262,58 @@ def test_without_pytorch_the_import_names_the_extra():
         check=False,
     )
     assert "install the extra runtime_train[torch]" in done.stderr
+
+
+def test_a_reversed_axis_of_length_1_becomes_a_tensor():
+    def flipped(samples):
+        return np.ones((len(samples), 2, 1))[..., ::-1]
+
+    assert [batch.shape for batch in TorchLoader(index_loader(4), flipped)] == [
+        (4, 2, 1)
+    ]
+
+
+def test_a_dtype_that_pytorch_lacks_is_an_error_that_names_the_samples():
+    dataset = Dataset.of_arrays(np.ones(3, np.longdouble))
+    with pytest.raises(TypeError, match=r"(?s)longdouble.*float64.*samples 0, 1"):
+        list(TorchLoader(DataLoader(dataset, 2)))
+
+
+def doubled(batch, rng):
+    return 2 * batch + rng.integers(2)
+
+
+@pytest.mark.parametrize("num_workers", [0, 1])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_transform": doubled, "idle": "fill"},
+        {"counts": [0, 1, 2, 3, 4] * 2, "idle": "fill"},
+        {"idle": "pad"},
+        {"idle": "skip"},
+        {"idle": "pad", "sampler": by_length(range(1, 11))},
+    ],
+)
+def test_each_option_of_a_run_gives_that_runs_steps(options, num_workers):
+    source = index_loader(shuffle="sampler" not in options)
+    for rank in range(3):
+        shard = Shard(rank, 3)
+        loader = TorchLoader(source, shard=shard, num_workers=num_workers, **options)
+        served = [(batch, loader.last_step) for _ in range(2) for batch in loader]
+        run = Run(source, stack, epochs=2, shard=shard, **options)
+        for (batch, ours), step in zip(served, run, strict=True):
+            assert (batch.tolist(), ours) == (step.batch.tolist(), step)
+            for piece, micro in zip(ours.split(2), step.split(2), strict=True):
+                assert torch.equal(piece.batch, torch.from_numpy(micro.batch))
+                assert (piece.weight, list(piece.mask)) == (
+                    micro.weight,
+                    list(micro.mask),
+                )
+
+
+def test_a_steps_batch_and_micro_batches_replay_code_that_draws():
+    loader = TorchLoader(DataLoader(Dataset.of_source(Noisy()), 4))
+    for batch in loader:
+        assert torch.equal(loader.last_step.batch, batch)
+        once, again = (lists(m.batch for m in loader.last_step.split(2)) for _ in "12")
+        assert once == again

@@ -1,16 +1,32 @@
 """Real worker processes change nothing, and fail loudly."""
 
+import dataclasses
 import multiprocessing
+import os
+import time
 from functools import partial
 
 import numpy as np
 import pytest
+import torch
+from torch.utils import data
 
 from proofs_as_tests import model
 from runtime_train import DataLoader, Dataset
-from runtime_train.pytorch import TorchLoader, seeded
+from runtime_train.pytorch import ReplayDataLoader, TorchLoader, seeded
 
-from .jobs import Crops, Faulty, global_draws, global_states, index_loader, lists
+from ..support import script
+from .jobs import (
+    WAYS,
+    Crops,
+    Faulty,
+    global_draws,
+    global_states,
+    index_loader,
+    launch,
+    lists,
+    passes,
+)
 
 
 @pytest.fixture(params=["fork", "spawn"])
@@ -58,28 +74,6 @@ def test_workers_read_a_memory_map(tmp_path):
     assert lists(TorchLoader(loader, num_workers=2)) == model.epochs(loader, 1)
 
 
-@pytest.mark.parametrize(
-    ("fatal", "kind", "message"),
-    [
-        (False, ZeroDivisionError, "sample 7 of the source"),
-        (True, RuntimeError, "DataLoader worker"),
-    ],
-)
-def test_a_failing_worker_is_an_error_and_the_state_resumes_at_the_first_batch_not_handed_out(
-    fatal, kind, message
-):
-    loader, seen = (
-        TorchLoader(DataLoader(Dataset.of_source(Faulty(fatal)), 2), num_workers=2),
-        [],
-    )
-    with pytest.raises(kind, match=message):
-        seen.extend(loader)
-    assert not multiprocessing.active_children()
-    mended = TorchLoader(DataLoader(Dataset.of_source(Faulty(None)), 2))
-    mended.load_state_dict(loader.state_dict())
-    assert lists([*seen, *mended]) == [[n, n + 1] for n in range(0, 20, 2)]
-
-
 def test_prefetched_batches_do_not_count_and_an_abandoned_iterator_leaves_no_process():
     loader = TorchLoader(index_loader(100), num_workers=2)
     batches = iter(loader)
@@ -91,3 +85,169 @@ def test_prefetched_batches_do_not_count_and_an_abandoned_iterator_leaves_no_pro
     ) == (2, 1)
     del batches
     assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("num_workers", [0, 2])
+def test_after_a_sample_raises_the_pass_goes_on_with_the_next_batch(way, num_workers):
+    loader = WAYS[way](Faulty(fatal=False), 2, False, num_workers=num_workers)
+    batches = iter(loader)
+    seen = [next(batches) for _ in range(3)]
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+    at_the_error = loader.state_dict()
+    assert lists([*seen, *batches]) == [[n, n + 1] for n in range(0, 20, 2) if n != 6]
+    mended = WAYS[way](range(20), 2, False)
+    mended.load_state_dict(at_the_error, same_data=False)
+    assert lists(mended)[0] == [6, 7]
+
+
+def test_a_killed_worker_is_an_error_and_the_state_loses_no_batch(way):
+    loader, seen = WAYS[way](Faulty(fatal=True), 2, False, num_workers=2), []
+    with pytest.raises(RuntimeError, match="DataLoader worker"):
+        seen.extend(loader)
+    mended = WAYS[way](range(20), 2, False)
+    mended.load_state_dict(loader.state_dict(), same_data=False)
+    assert lists([*seen, *mended]) == [[n, n + 1] for n in range(0, 20, 2)]
+
+
+class Reporting:
+    """Each sample says which worker read it."""
+
+    prepared = None
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        info = data.get_worker_info()
+        return np.array([os.getpid(), info.dataset is self, self.prepared or 0])
+
+
+def prepare(worker):
+    data.get_worker_info().dataset.prepared = 7 + worker
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_a_worker_knows_the_users_dataset_and_is_prepared(context):
+    options = {"worker_init_fn": prepare, "multiprocessing_context": context}
+    loader = ReplayDataLoader(Reporting(), 2, num_workers=2, **options)
+    assert [batch[0, 1:].tolist() for batch in loader] == [[1, 7], [1, 8]]
+
+
+@pytest.mark.parametrize("way", ["replay", "torch"])
+@pytest.mark.parametrize(("persistent", "processes"), [(True, 1), (False, 3)])
+def test_persistent_workers_serve_every_epoch_and_end_with_the_loader(
+    way, persistent, processes
+):
+    before = set(multiprocessing.active_children())
+    options = {"num_workers": 1, "persistent_workers": persistent}
+    loader = WAYS[way](Reporting(), 2, True, **options)
+    assert len({batch[0][0] for batch in passes(loader, 3)}) == processes
+    del loader
+    assert set(multiprocessing.active_children()) <= before
+
+
+@pytest.mark.parametrize("way", ["replay", "torch"])
+def test_persistent_workers_survive_a_look_a_scoring_pass_and_a_load(way):
+    whole, first = passes(launch(way), 2), launch(way)
+    loader = launch(way, seed=1, num_workers=1, persistent_workers=True)
+    next(iter(loader))
+    loader.load_state_dict(first.state_dict())
+    seen = [(b.tolist(), list(loader))[0] for _, bs in loader.epochs(2) for b in bs]
+    assert seen == whole
+
+
+class Slow(Reporting):
+    def __getitem__(self, index):
+        time.sleep(2)
+        return index
+
+
+@pytest.mark.parametrize("way", ["replay", "torch"])
+def test_a_timeout_is_an_error(way):
+    with pytest.raises(RuntimeError, match="timed out"):
+        list(WAYS[way](Slow(), 1, False, num_workers=1, timeout=0.05))
+    with pytest.raises(ValueError, match="timeout needs workers"):
+        list(WAYS[way](Slow(), 1, False, timeout=1))
+
+
+def test_a_batch_that_cannot_be_pickled_is_an_error():
+    loader = ReplayDataLoader(range(2), num_workers=1, collate_fn=lambda _: lambda: 0)
+    with pytest.raises(AttributeError, match="a batch must pickle"):
+        list(loader)
+
+
+def test_any_tensor_comes_back_from_a_worker_as_it_was():
+    tensors = [
+        torch.empty(0, 2),
+        torch.arange(6).reshape(2, 3).T,
+        torch.ones(2, dtype=torch.bfloat16),
+        torch.eye(2).to_sparse(),
+        torch.arange(10**5),
+    ]
+    loader = ReplayDataLoader([0], num_workers=1, collate_fn=lambda _: tensors)
+    torch.testing.assert_close(next(iter(loader)), tensors, rtol=0, atol=0)
+
+
+def test_400_batches_can_be_kept_with_256_descriptors():
+    code = """
+        import resource, torch
+        from runtime_train.pytorch import ReplayDataLoader
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        for width in (2, 20_000):
+            samples = [(torch.full((width,), i), i) for i in range(400)]
+            kept = list(ReplayDataLoader(samples, num_workers=2))
+            print([int(x[0, -1]) for x, _ in kept] == list(range(400)))
+    """
+    assert script(code).split() == ["True", "True"]
+
+
+def test_jax_arrays_with_workers_give_batches():
+    code = """
+        import jax.numpy as jnp
+        from runtime_train import DataLoader, Dataset
+        from runtime_train.pytorch import TorchLoader
+
+        class Calling:
+            def __len__(self):
+                return 4
+
+            def __getitem__(self, index):
+                return jnp.arange(4)[index]
+
+        for dataset in Dataset.of_arrays(jnp.arange(4)), Dataset.of_source(Calling()):
+            loader = TorchLoader(DataLoader(dataset, 2), num_workers=2, timeout=30)
+            print([batch.tolist() for batch in loader])
+    """
+    assert script(code).splitlines() == ["[[0, 1], [2, 3]]"] * 2
+
+
+@dataclasses.dataclass
+class PinsItself:
+    pinned: bool = False
+
+    def pin_memory(self):
+        return PinsItself(pinned=True)
+
+
+def with_a_guest(samples):
+    return {"x": torch.zeros(1), "guests": [PinsItself()]}
+
+
+@pytest.mark.parametrize("num_workers", [0, 1])
+@pytest.mark.parametrize("pin_memory", [False, True])
+def test_pinning_reaches_every_tensor_and_every_object_that_pins_itself(
+    way, num_workers, pin_memory, monkeypatch
+):
+    # A CPU has no memory to pin, so a tensor that was asked for it is marked instead.
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor + 1)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
+    monkeypatch.setattr(torch.accelerator, "set_device_index", lambda index: None)
+    collate = {"collate" if way == "torch" else "collate_fn": with_a_guest}
+    options = {"num_workers": num_workers, "pin_memory": pin_memory, **collate}
+    (batch,) = WAYS[way](range(2), 2, False, **options)
+    assert (batch["x"].item(), batch["guests"]) == (
+        pin_memory,
+        [PinsItself(pin_memory)],
+    )

@@ -1,0 +1,57 @@
+"""Who is calling, for the trainers that have no hook to say so."""
+
+import dis
+import sys
+import traceback
+from types import FrameType
+from typing import Any
+
+_NEAREST = 4  # frames; a trainer further up is running other code, not the loader
+_FOR_ITER = dis.opmap["FOR_ITER"]
+
+
+def calling_frame(module: str, *functions: str) -> FrameType | None:
+    """The nearest frame outside this package, if it is one of these functions'."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _package(frame) == "runtime_train":
+        frame = frame.f_back
+    for _ in range(_NEAREST):
+        if frame is None or _package(frame) != module:
+            return None
+        if frame.f_code.co_name in functions:
+            return frame
+        frame = frame.f_back
+    return None
+
+
+def calling_object(module: str, *methods: str) -> Any:
+    """The object in `module` that is calling from one of these methods, or `None`."""
+    frame = calling_frame(module, *methods)
+    if frame is None:
+        return None
+    return frame.f_locals.get("self")
+
+
+def is_within(package: str) -> bool:
+    """Whether this package's code is anywhere on the stack."""
+    return any(_package(frame) == package for frame, _ in traceback.walk_stack(None))
+
+
+def refuse_rebuilding() -> None:
+    """Raise if Accelerate is taking a loader apart to make a plain one of it."""
+    if calling_frame("accelerate", "skip_first_batches", "prepare_data_loader"):
+        raise RuntimeError(
+            "Accelerate is rebuilding this loader as a plain one, which would not "
+            "replay. Call accelerator.prepare and no skip_first_batches, as load_state "
+            "resumes it; with Hugging Face's Trainer, mix in "
+            "runtime_train.pytorch.transformers.Replayable"
+        )
+
+
+def is_in_for_statement(frame: FrameType) -> bool:
+    """Whether a `for` is asking for an item, rather than a call of `next`."""
+    return frame.f_code.co_code[frame.f_lasti] == _FOR_ITER
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

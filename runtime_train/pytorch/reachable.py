@@ -1,0 +1,96 @@
+"""What a dataset, a sampler or a function holds, found without running its code."""
+
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import torch
+
+from .._arrays.trees import ATOMS
+
+_DEEPEST = 12
+_PROBED = 16  # a long container is searched on only if its first items hold something
+_ENDS = type, types.ModuleType, np.ndarray, np.generic, torch.Tensor
+_CODE_OF_OTHERS = "torch", "numpy", "runtime_train"
+
+
+def find(wanted: Callable[[object], object], root: object) -> dict[str, object]:
+    """The wanted objects under `root`, by a path that is the same in any process.
+
+    It follows attributes, items, closures and the globals that code names.
+    """
+    found: dict[str, object] = {}
+    seen: dict[int, object] = {}
+
+    def search(path: str, value: object, depth: int) -> None:
+        if type(value) in ATOMS or id(value) in seen:
+            return
+        seen[id(value)] = value
+        if wanted(value):
+            found[path] = value
+        elif depth < _DEEPEST and not issubclass(type(value), _ENDS):
+            for name, part in _attributes(value):
+                search(f"{path}.{name}", part, depth + 1)
+            known, items = len(found), enumerate(_items(value))
+            for at, item in islice(items, _PROBED):
+                search(f"{path}.{at}", item, depth + 1)
+            if len(found) > known:
+                for at, item in items:
+                    search(f"{path}.{at}", item, depth + 1)
+
+    search("", root, 0)
+    return found
+
+
+def _items(value: object) -> Iterator[object]:
+    if isinstance(value, dict):
+        return iter(dict.values(value))
+    if isinstance(value, list):
+        return list.__iter__(value)
+    if isinstance(value, tuple):
+        return tuple.__iter__(value)
+    return iter(())
+
+
+def _attributes(value: object) -> Iterator[tuple[str, object]]:
+    if isinstance(value, types.FunctionType):
+        yield from _used_by(value)
+    elif isinstance(value, types.MethodType):
+        yield from (("self", value.__self__), ("function", value.__func__))
+    elif isinstance(value, types.BuiltinMethodType):
+        yield "self", value.__self__
+    elif isinstance(value, partial):
+        yield from (("f", value.func), ("args", value.args), ("kw", value.keywords))
+    elif type(value) not in (dict, list, tuple):
+        yield from _fields(value)
+
+
+def _fields(value: object) -> Iterator[tuple[str, object]]:
+    cls = type(value)
+    if cls.__dictoffset__:
+        yield from sorted(vars(value).items())
+    for base in cls.__mro__[:-1]:
+        theirs = base.__module__.partition(".")[0] in _CODE_OF_OTHERS
+        for name, member in vars(base).items():
+            if isinstance(member, types.MemberDescriptorType):
+                try:
+                    yield name, member.__get__(value)
+                except AttributeError:  # an empty slot
+                    continue
+            elif not theirs and name in ("__getitem__", "__call__", "__iter__"):
+                yield name, member
+
+
+def _used_by(function: types.FunctionType) -> Iterator[tuple[str, object]]:
+    code = function.__code__
+    yield "defaults", (function.__defaults__, function.__kwdefaults__)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield name, cell.cell_contents
+        except ValueError:  # not yet assigned
+            continue
+    if str(function.__module__).partition(".")[0] not in _CODE_OF_OTHERS:
+        for name in code.co_names:
+            yield name, function.__globals__.get(name)
