@@ -1,0 +1,218 @@
+"""`Replayable`: a mixin that gives Hugging Face's trainers a loader that replays."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any, cast
+
+import torch
+from accelerate.data_loader import BatchSamplerShard, DataLoaderShard
+from torch.utils import data
+from transformers import Trainer, TrainerCallback, TrainerState, TrainingArguments
+
+from .._arrays.nodes import Tree
+from .._order.shard import Shard
+from .._run.position import Place
+from ..dataset import Dataset
+from ..loader import DataLoader
+from ..result import ResultError
+from .loader import TorchLoader, with_loader
+from .replaying import Pass, Replaying
+
+_KEY = "Replayable"
+_IGNORED = -100  # the label that adds nothing to a loss
+
+if TYPE_CHECKING:
+    _Base = Trainer
+else:
+    _Base = object
+
+
+class Replayable(_Base):
+    """Put it first among a trainer's bases: `class Mine(Replayable, SFTTrainer)`.
+
+    A resume gives the uninterrupted batches, and each is divided among the ranks with
+    no sample repeated, so their number changes nothing at one total batch size.
+    """
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._weights: list[float] = []
+        self.add_callback(_Saving())
+
+    def get_train_dataloader(self) -> Any:
+        """A `TorchLoader` with the stock loader's data, collator and sampler."""
+        stock: Any = super().get_train_dataloader()
+        if isinstance(stock, Replaying):
+            return stock
+        batches, shard = _batching(stock)
+        sampler = getattr(batches, "sampler", None)
+        if type(batches) is not data.BatchSampler or not isinstance(
+            sampler, data.Sampler
+        ):
+            raise TypeError(
+                "Replayable needs a map-style dataset in batches of one size; use no "
+                "IterableDataset, dispatch_batches or 'batch_rebalance'"
+            )
+        shuffle = isinstance(sampler, data.RandomSampler)
+        args = self.args
+        loader = DataLoader(
+            Dataset.of_source(stock.dataset),
+            stock.total_batch_size,
+            shuffle=shuffle,
+            seed=args.seed if args.data_seed is None else args.data_seed,
+            drop_last=batches.drop_last,
+        )
+        plain = shuffle or type(sampler) is data.SequentialSampler
+        return _Built(
+            loader,
+            stock.collate_fn,
+            sampler=None if plain else sampler,
+            shard=shard,
+            idle="fill",
+            num_workers=stock.num_workers,
+            pin_memory=stock.pin_memory,
+            persistent_workers=stock.persistent_workers,
+            prefetch_factor=stock.prefetch_factor,
+            multiprocessing_context=stock.multiprocessing_context,
+        )
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        """The rest of an epoch, with nothing read to skip its start."""
+        if isinstance(dataloader, Replaying):
+            return _Rest(dataloader, num_batches)
+        return super().get_resumed_dataloader(dataloader, num_batches)
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
+    ) -> Any:
+        """An accumulation window, and the count of its labels with no filler's."""
+        self._weights = []
+        if not isinstance(epoch_iterator, Pass):
+            return super().get_batch_samples(epoch_iterator, num_batches, device)
+        window, counted = [], []
+        for batch in islice(epoch_iterator, num_batches):
+            weight = epoch_iterator._loader.last_step.weight
+            self._weights.append(weight)
+            window.append(batch)
+            counted.append(batch if weight else _unlabelled(batch))
+        _, count = super().get_batch_samples(iter(counted), num_batches, device)
+        if count is not None and self.compute_loss_func is None:
+            # With a label a sample, many models take a mean and ignore the count.
+            count = None if window[0]["labels"].ndim == 1 else count
+        return window, count
+
+    def training_step(
+        self, model: Any, inputs: Any, num_items_in_batch: Any = None
+    ) -> torch.Tensor:
+        """The stock step, with a mean loss scaled by this rank's share of the batch."""
+        weight = self._weights.pop(0) if self._weights else 1.0
+        trainer: Any = self
+        stock = self.current_gradient_accumulation_steps, self.loss_is_scaled_for_ga
+        # The trainer divides a loss by the first, unless the second says it is scaled.
+        if weight:
+            trainer.current_gradient_accumulation_steps /= weight
+        else:
+            trainer.current_gradient_accumulation_steps = math.inf
+            self.loss_is_scaled_for_ga = False
+        try:
+            return super().training_step(model, inputs, num_items_in_batch)
+        finally:
+            self.current_gradient_accumulation_steps, self.loss_is_scaled_for_ga = stock
+
+
+def _unlabelled(batch: Tree) -> Tree:
+    if not isinstance(batch, Mapping):
+        return batch
+    names = batch.keys() & {"labels", "shift_labels"}
+    return {**batch, **{name: torch.full_like(batch[name], _IGNORED) for name in names}}
+
+
+class _Built(TorchLoader):
+    """The mixin's own loader, whose batch size follows the trainer's arguments."""
+
+
+def _batching(stock: Any) -> tuple[object, Shard]:
+    """A prepared loader's own batch sampler, and this rank's part."""
+    batches = getattr(stock, "batch_sampler", None)
+    if type(stock) is not DataLoaderShard or isinstance(
+        stock.dataset, data.IterableDataset
+    ):
+        return None, Shard(0, 1)
+    if isinstance(batches, BatchSamplerShard):
+        return batches.batch_sampler, Shard(
+            batches.process_index, batches.num_processes
+        )
+    return batches, Shard(0, 1)
+
+
+class _Rest:
+    """An epoch without its first batches. The trainer says which epoch afterwards."""
+
+    def __init__(self, loader: Replaying[Any], skipped: int) -> None:
+        self._loader, self._skipped = loader, skipped
+        self._start = Place(0, skipped)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._start = Place(epoch, self._skipped)
+
+    def __iter__(self) -> Pass[Any]:
+        return Pass(self._loader, self._start)
+
+    def __len__(self) -> int:
+        return len(self._loader) - self._skipped
+
+
+class _Saving(TrainerCallback):
+    """Keeps the loader's state in the trainer's, for its seed and its checks.
+
+    The place comes from the trainer's own count of steps.
+    """
+
+    def on_train_begin(
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        control: object,
+        **given: Any,
+    ) -> None:
+        loader = given["train_dataloader"]
+        saved = _stored(state).get(_KEY)
+        if not isinstance(loader, Replaying) or saved is None or args.ignore_data_skip:
+            return
+        window = _window(args, loader)
+        if saved["window"] != window:
+            raise ResultError(
+                f"the checkpoint took {saved['window']} samples a step, but this run "
+                f"takes {window}, so samples would be repeated or lost; keep the total "
+                "batch size, or set ignore_data_skip=True"
+            )
+        if isinstance(loader, _Built):  # the window may be divided in another way
+            run = with_loader(loader._given, batch_size=saved["loader"]["batch_size"])
+            run.resume(saved["loader"]).unwrap()
+        else:
+            loader.load_state_dict(saved["loader"])
+            loader._position.jump(Place(0))
+
+    def on_step_end(
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        control: object,
+        **given: Any,
+    ) -> None:
+        loader = given["train_dataloader"]
+        if isinstance(loader, Replaying):
+            saved = {"window": _window(args, loader), "loader": loader.state_dict()}
+            _stored(state)[_KEY] = saved
+
+
+def _stored(state: TrainerState) -> dict[str, Any]:
+    """The part of the trainer's state that holds its callbacks'."""
+    return cast(dict[str, Any], state.stateful_callbacks)
+
+
+def _window(args: TrainingArguments, loader: Replaying[Any]) -> int:
+    """How many samples make one step of the optimizer."""
+    size = getattr(loader, "total_batch_size", None) or getattr(loader, "batch_size", 1)
+    return int((size or 1) * args.gradient_accumulation_steps)

@@ -1,0 +1,58 @@
+"""`Replayable` with `Trainer` and `SFTTrainer`, in one process."""
+
+import pytest
+import torch
+from torch.utils import data
+
+from runtime_train import ResultError
+
+from .hugging_face import trained, trainer
+from .test_accelerate import no_accelerator_is_left  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("supervised", {}),
+        ("causal", {"window": 3}),
+        ("causal", {"train_sampling_strategy": "group_by_length"}),
+        ("masked", {"dataloader_num_workers": 1}),
+        ("masked", {"way": "replay"}),
+        ("masked", {"way": "torch"}),
+        ("masked", {"way": "config"}),
+    ],
+    ids=str,
+)
+def test_any_resume_and_a_chain_of_them_is_bit_identical(tmp_path, kind, options):
+    whole = trained(trainer(kind, tmp_path / "0", 4, **options))
+    for done in range(1, 6):
+        job = trainer(kind, tmp_path / str(done), 4, **options)
+        start = tmp_path / str(done - 1) / f"checkpoint-{done}"
+        assert torch.equal(trained(job, start), whole), done
+
+
+def test_a_resume_may_divide_the_window_in_another_way(tmp_path):
+    whole = trained(trainer("causal", tmp_path, 4))
+    job = trainer("causal", tmp_path / "again", 2, window=4)
+    torch.testing.assert_close(trained(job, tmp_path / "checkpoint-3"), whole)
+
+
+def test_a_resume_on_other_data_or_at_another_total_batch_size_is_an_error(tmp_path):
+    trained(trainer("causal", tmp_path, 4, max_steps=1))
+    with pytest.raises(ResultError, match="has size 13"):
+        trained(trainer("causal", tmp_path, 4, size=14), tmp_path / "checkpoint-1")
+    with pytest.raises(ResultError, match="keep the total batch size"):
+        trained(trainer("causal", tmp_path, 2), tmp_path / "checkpoint-1")
+
+
+def test_a_stream_is_refused(tmp_path):
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            return iter(())
+
+    job = trainer("causal", tmp_path, 4, max_steps=1)
+    job.train_dataset = Stream()
+    with pytest.raises(TypeError, match="IterableDataset"):
+        job.train()
