@@ -1,0 +1,274 @@
+"""The jobs for `test_trainers_on_ranks.py`, which one `torchrun` starts on 2 ranks."""
+
+import sys
+import warnings
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import lightning
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState, GradientState
+from lightning.pytorch.strategies import ModelParallelStrategy
+from torch import distributed
+from torch.utils import data
+
+from runtime_train import DataLoader, Dataset, ResultError
+from runtime_train.pytorch import ReplayDataLoader, TorchLoader, build_dataloader
+
+from . import gatle_task, hugging_face, test_ignite, test_lightning
+from .jobs import WAYS, Noisy, launch, lists, passes, torch_loader
+
+KINDS = "causal", "supervised", "labelled"
+
+
+def rank():
+    return distributed.get_rank()
+
+
+def error_of(f):
+    try:
+        f()
+    except (ValueError, ResultError) as error:
+        return str(error)
+    return ""
+
+
+def from_rank_0(value):
+    holder = [value]
+    distributed.broadcast_object_list(holder)
+    return holder[0]
+
+
+def sharded(way, seed):
+    """Each rank seeds PyTorch in its own way."""
+    torch.manual_seed(10 * seed + rank())
+    if way == "replay":
+        return ReplayDataLoader(Noisy(), 2, sampler=data.DistributedSampler(range(10)))
+    return WAYS[way](Noisy(), 4, True)
+
+
+def by_hand(folder, way):
+    loader = sharded(way, 0)
+    if rank() == 1:
+        next(iter(loader))
+    steps = []
+    for _, batches in loader.epochs(3):
+        for batch in batches:
+            steps.append((batch.tolist(), from_rank_0(loader.state_dict())))
+            if rank() == 0:
+                list(loader)
+    resumed = {}
+    for done, (_, state) in enumerate(steps, 1):
+        again = sharded(way, 1)
+        again.load_state_dict(state)
+        resumed[done] = [b.tolist() for _, batches in again.epochs(3) for b in batches]
+    return [batch for batch, _ in steps], resumed
+
+
+def disagreements(folder):
+    def with_seed():
+        return len(
+            TorchLoader(DataLoader(Dataset.of_list(range(8)), 2, True, 42 + rank()))
+        )
+
+    def with_data():
+        return len(build_dataloader(list(range(rank(), rank() + 8)), {"bs": 2}))
+
+    def with_samplers_seed():
+        sampler = data.DistributedSampler(range(8), seed=42 + rank())
+        return list(ReplayDataLoader(range(8), sampler=sampler))
+
+    def with_epochs():
+        loader = torch_loader(range(8), 2, True)
+        if rank() == 0:
+            list(loader)
+        distributed.barrier()
+        list(loader)
+
+    def with_own_orders():
+        torch.manual_seed(rank())
+        loader = ReplayDataLoader(range(8), shuffle=True)
+        loader.load_state_dict(from_rank_0(loader.state_dict()))
+
+    errors = {}
+    for job in with_seed, with_data, with_samplers_seed, with_epochs, with_own_orders:
+        errors[job.__name__] = error_of(job)
+        distributed.barrier()
+    return errors
+
+
+def under_lightning(folder, way):
+    def fit(*arguments, seed):
+        options = {"max_epochs": 3, "devices": 2, "strategy": "ddp"}
+        size = 2 if way == "replay" else 4
+
+        def loaders(way, seed):
+            return launch(way, 10, size, seed=10 * seed + rank())
+
+        return test_lightning.fit(
+            way, *arguments, seed=seed, loaders=loaders, **options
+        )
+
+    whole = fit(None, folder, test_lightning.EVERY_STEP, seed=0).trained
+    starts = {done: folder / f"{done}.ckpt" for done in range(1, 9)}
+    return whole, {done: fit(path, seed=1).trained for done, path in starts.items()}
+
+
+class Mean(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.w = torch.nn.Parameter(torch.zeros((), dtype=torch.float64))
+
+    def training_step(self, batch):
+        weight = self.trainer.train_dataloader.last_step.weight
+        return ((self.w - batch) ** 2).mean() * weight
+
+    def validation_step(self, batch):
+        mean = batch.float().mean()
+        self.log("mean", mean, sync_dist=True, batch_size=float(len(batch)))
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def weighted_lightning(folder, devices=2):
+    options = {"enable_checkpointing": False, **test_lightning.QUIET}
+    trainer, module = lightning.Trainer(devices=devices, max_steps=8, **options), Mean()
+    validation = build_dataloader(range(9), {"bs": 4, "exact_sharding": True})
+    trainer.fit(module, torch_loader(range(10), 3, True), validation)
+    return module.w.item(), trainer.callback_metrics["mean"].item()
+
+
+class Parallel(test_lightning.Recorder):
+    def configure_model(self):
+        pass
+
+
+def tensor_parallel(folder, way):
+    strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=2)
+    options = {"max_epochs": 2, "devices": 2, "strategy": strategy, "module": Parallel}
+    return test_lightning.fit(way, seed=rank(), **options).trained
+
+
+def in_jobs_of_two_steps(start, save):
+    """The batches of four jobs, each of which goes on from the one before."""
+    seen = []
+    for job in range(4):
+        handle, loader = start(job)
+        seen += lists(islice((b for _ in range(2) for b in loader), 2))
+        save(handle, loader)
+        distributed.barrier()
+    return seen
+
+
+def under_fabric(folder, way):
+    def start(job):
+        fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+        fabric.launch()
+        loader = launch(way, 10, 2 if way == "replay" else 4, seed=10 * job + rank())
+        if way == "replay":
+            loader = fabric.setup_dataloaders(loader)
+        if job:
+            fabric.load(folder / "saved", {"loader": loader})
+        return fabric, loader
+
+    def save(fabric, loader):
+        fabric.save(folder / "saved", {"loader": loader})
+
+    return passes(start(0)[1], 3), in_jobs_of_two_steps(start, save)
+
+
+def under_accelerate(folder, way):
+    def start(job):
+        accelerator = Accelerator(cpu=True)
+        loader = launch(way, 10, 2 if way == "replay" else 4, seed=10 * job + rank())
+        loader = accelerator.prepare(loader)
+        if way != "replay":
+            accelerator.register_for_checkpointing(loader)
+        if job:
+            accelerator.load_state(folder)
+        return accelerator, loader
+
+    def save(accelerator, loader):
+        accelerator.save_state(folder)
+
+    return passes(start(0)[1], 3), in_jobs_of_two_steps(start, save)
+
+
+def gathered(folder):
+    accelerator, results = Accelerator(cpu=True), {}
+    for size in (7, 9, 11):
+        dataset = Dataset.of_list(range(size))
+        loaders = {
+            "replay": accelerator.prepare(ReplayDataLoader(range(size), 2)),
+            "padded": TorchLoader(DataLoader(dataset, 4), idle="pad"),
+            "padded throughout": TorchLoader(DataLoader(dataset, 3), idle="pad"),
+        }
+        for name, loader in loaders.items():
+            batches = [accelerator.gather_for_metrics(batch) for batch in loader]
+            results[name, size] = torch.cat(batches).tolist()
+    return results
+
+
+def under_ignite(folder, way):
+    options = {"max_epochs": 4, "epoch_length": 2, "sets_epoch": True}
+    whole, saved = test_ignite.train(sharded(way, 0), **options)
+    resumed = {}
+    for done, state in from_rank_0(saved[:-2]):
+        resumed[done] = test_ignite.train(sharded(way, 1), state, **options)[0]
+    return whole, resumed
+
+
+def under_gatle_ignite(folder):
+    whole, validated = gatle_task.fit(folder / "whole", max_epochs=2)
+    jobs = []
+    for epochs in (1, 2):
+        jobs += gatle_task.fit(folder / "jobs", max_epochs=epochs, resume=True)[0]
+        distributed.barrier()
+    params = {"size": 9, "bs": 4}
+    unshuffled = gatle_task.fit(folder / "plain", train_ds_params=params)[0]
+    return whole, jobs, validated, unshuffled
+
+
+def under_hugging_face(folder, kind):
+    def job(name):
+        return hugging_face.trainer(kind, folder / name, 2, ddp_backend="gloo")
+
+    first, alone = job("whole"), folder.parent / f"alone-{kind}"
+    results = {
+        "whole": hugging_face.trained(first),
+        "resumed": hugging_face.trained(
+            job("again"), folder / "whole" / "checkpoint-3"
+        ),
+        "taken over": hugging_face.trained(job("again"), alone / "checkpoint-3"),
+    }
+    if kind == "labelled":
+        first.compute_metrics = lambda seen: {"count": len(seen.label_ids)}
+        results["evaluated"] = first.evaluate(first.train_dataset)["eval_count"]
+        results["predicted"] = first.predict(first.train_dataset).label_ids.tolist()
+    return results
+
+
+def main(folder):
+    warnings.simplefilter("ignore")
+    distributed.init_process_group("gloo")
+    jobs = {job.__name__: job for job in (disagreements, weighted_lightning)}
+    for job in by_hand, under_ignite, under_lightning, tensor_parallel, under_fabric:
+        jobs |= {f"{job.__name__} {way}": partial(job, way=way) for way in WAYS}
+    jobs |= {job.__name__: job for job in (under_gatle_ignite, gathered)}
+    jobs |= {f"under_accelerate {w}": partial(under_accelerate, way=w) for w in WAYS}
+    jobs |= {kind: partial(under_hugging_face, kind=kind) for kind in KINDS}
+    results = {}
+    for name, job in jobs.items():
+        results[name] = job(folder / name)
+        AcceleratorState._reset_state(reset_partial_state=True)
+        GradientState._reset_state()
+        distributed.barrier()
+    torch.save(results, folder / f"{rank()}.pt")
+    distributed.barrier()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
