@@ -138,3 +138,25 @@ def test_threads_that_share_a_loader_and_a_run_each_get_the_right_batches():
             )
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_any_step_of_a_trillion_samples_and_a_resume_there_need_little_memory():
+    code = """
+        import tracemalloc
+        tracemalloc.start()
+        whole = Dataset.of_source(range(10**12))
+        parts = [whole[: 10**11], whole[10**11 + 5 :], Dataset([-1, -2])]
+        sizes = [part.size for part in parts]
+        for sampler in (reshuffled(), mixture(sizes, [3, 6, 1])):
+            def launch(rank, ranks):
+                loader, shard = DataLoader(concat(parts), 4096), Shard(rank, ranks)
+                options = {"sampler": sampler, "shard": shard, "idle": "fill"}
+                return Run(loader, list, steps=10**10, **options)
+            alone = launch(0, 1)
+            saved = alone[-2].checkpoint()
+            rests = [launch(r, 1024).resume(saved).unwrap() for r in (0, 1, 1023)]
+            got = [x for rest in rests for step in rest for x in step.batch]
+            print(got == alone[-1].batch[:8] + alone[-1].batch[-4:])
+        print(tracemalloc.get_traced_memory()[1] < 20e6)
+    """
+    assert script(CAPPED + code, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 3

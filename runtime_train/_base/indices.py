@@ -66,8 +66,20 @@ def bounds_of(sizes: Iterable[int] | Indices) -> Indices:
     if not isinstance(sizes, np.ndarray):
         sizes = np.fromiter(sizes, np.intp)
     bounds = np.zeros(len(sizes) + 1, np.intp)
-    np.cumsum(sizes, out=bounds[1:])
+    sizes.cumsum(out=bounds[1:])
     return bounds
+
+
+def runs_from(starts: Indices, sizes: Indices) -> Indices:
+    """Runs of consecutive indices, each from its start, end to end.
+
+    >>> runs_from(np.array([7, 2]), np.array([2, 3]))
+    array([7, 8, 2, 3, 4])
+    """
+    ends = sizes.cumsum()
+    indices: Indices = np.repeat(starts - ends + sizes, sizes)
+    indices += np.arange(len(indices))
+    return indices
 
 
 def by_part(bounds: Indices, order: Order) -> Iterator[tuple[int, Indices, Indices]]:

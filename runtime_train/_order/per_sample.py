@@ -1,6 +1,7 @@
 """Arguments with one value for each sample, such as weights, labels and lengths."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sized
+from fractions import Fraction
 
 import numpy as np
 
@@ -11,19 +12,32 @@ from .._base.indices import Floats, Indices
 from .._base.refusal import Refusal, UnequalLengths
 
 
-def numbers(name: str, given: Iterable[object]) -> Floats:
+def numbers(name: str, given: Iterable[object], each: str = "sample") -> Floats:
     """A private copy of finite numbers that are not negative."""
-    array = _flat(name, given)
+    array = _flat(name, given, each)
     values = np.asarray(array if isinstance(array, np.ndarray) else array.tolist())
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be real numbers, not {brief(values[0])}")
     bad = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
     if len(bad):
         raise ValueError(
-            f"{name} has {values[bad[0]]} at sample {bad[0]}; "
+            f"{name} has {values[bad[0]]} at {each} {bad[0]}; "
             "each must be finite and not negative"
         )
     return values.astype(np.float64)
+
+
+def shares(name: str, given: Iterable[object]) -> tuple[Fraction, ...]:
+    """One number for each part, as fractions of their sum. 0.3 is read as 3/10.
+
+    >>> shares("weights", [0.5, 0.3, 0.2]) == shares("weights", [50, 30, 20])
+    True
+    """
+    values = [Fraction(repr(x)) for x in numbers(name, given, "part").tolist()]
+    total = sum(values)
+    if not total:
+        raise ValueError(f"{name} are all zero; give at least one part a positive one")
+    return tuple(value / total for value in values)
 
 
 def classes(name: str, given: Iterable[object]) -> Indices:
@@ -55,11 +69,11 @@ def require_one_each(name: str, values: Sized, dataset: Sized) -> None:
         )
 
 
-def _flat(name: str, given: Iterable[object]) -> Array:
+def _flat(name: str, given: Iterable[object], each: str = "sample") -> Array:
     """A 1-D array, by position, from a list, an iterator or any kind of array."""
     if isinstance(given, Iterator):
         given = list(given)
-    wanted = f"{name} must have one value for each sample"
+    wanted = f"{name} must have one value for each {each}"
     try:
         array = as_array(given, copy=False)
     except UnequalLengths:

@@ -9,7 +9,6 @@ from typing import Protocol, SupportsIndex
 import attrs
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from .._arrays.equality import ByValue
 from .._base.arguments import flag, natural
@@ -66,16 +65,6 @@ def balanced(labels: Iterable[object], count: int | None = None) -> "Weighted":
     return Weighted("labels", weights, draw_count(count, len(weights)), True)
 
 
-def by_length(lengths: Iterable[object]) -> "ByLength":
-    """Every sample once. Similar lengths share a batch, and batches come at random.
-
-    The short batch is last, with random members, so `drop_last` favours no length.
-    """
-    ranks = np.unique(numbers("lengths", lengths), return_inverse=True)[1]
-    narrow = np.min_scalar_type(ranks.max())  # narrow keys sort by radix
-    return ByLength(ranks.astype(narrow))
-
-
 def draw_count(count: int | None, default: int) -> int:
     """A sampler's `count` argument, checked."""
     if count is None:
@@ -109,21 +98,3 @@ class Weighted(ByValue):
         if self.replacement:
             return draws.with_replacement(rng, self.weights, self.count)
         return draws.without_replacement(rng, self.weights, self.count)
-
-
-@stored("by_length")
-@attrs.frozen(eq=False)
-class ByLength(ByValue):
-    """The sampler that `by_length` makes."""
-
-    ranks: NDArray[np.integer] = attrs.field(repr=brief)
-
-    def __call__(self, loader: Settings, rng: Generator) -> Indices:
-        require_one_each("lengths", self.ranks, loader.dataset)
-        order = draws.permutation(rng, len(self.ranks))
-        count = len(order) // loader.batch_size
-        if count:
-            full = order[: count * loader.batch_size]
-            batches = full[self.ranks[full].argsort(kind="stable")].reshape(count, -1)
-            full[:] = batches[draws.permutation(rng, count)].ravel()
-        return order

@@ -29,6 +29,14 @@ def derive_rng(purpose: str, *numbers: int) -> np.random.Generator:
     return np.random.Generator(bits)
 
 
+def epoch_of(rng: np.random.Generator) -> int:
+    """The epoch that a run made a sampler's generator for."""
+    key = rng.bit_generator.seed_seq
+    if not isinstance(key, Key) or key.purpose != "sampler":
+        raise TypeError("this sampler needs the rng that a Run passes to it")
+    return key.numbers[1]
+
+
 class Key(ISpawnableSeedSequence):
     """Seeds a generator straight from the hash, which needs no more mixing."""
 

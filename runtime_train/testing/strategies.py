@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from .._arrays.nodes import Tree
 from .._collate.protocol import Collate
-from .._order.samplers import balanced, by_length, in_order, weighted
+from .._order.lengths import ByBudget, by_length
+from .._order.mixture import mixture
+from .._order.reshuffled import reshuffled
+from .._order.samplers import balanced, in_order, weighted
 from .._run.recipe import Transform
 from .._run.run import Run
 from .._run.schedule import Sampler
@@ -77,7 +80,8 @@ def runs(
     sampler = draw(st.none() | _samplers(dataset.size)) if sampled else None
     count = len(Run(DataLoader(dataset, 1), list, sampler=sampler))
     shuffle = sampler is None and draw(st.booleans())
-    drop_last = count >= batch_size and draw(st.booleans())
+    can_drop = count >= batch_size and not isinstance(sampler, ByBudget)
+    drop_last = can_drop and draw(st.booleans())
     return Run(
         DataLoader(dataset, batch_size, shuffle, draw(seeds), drop_last),
         collate,
@@ -97,4 +101,8 @@ def _samplers(size: int) -> st.SearchStrategy[Sampler]:
         st.builds(weighted, one_each(1, 9), st.integers(1, size), st.just(False)),
         one_each(0, 2).map(balanced),
         one_each(0, 5).map(by_length),
+        st.builds(by_length, one_each(0, 5), st.integers(5, 15)),
+        st.just(reshuffled()),
+        st.builds(mixture, st.just([1] * size), one_each(1, 9), st.integers(1, 20)),
+        st.builds(mixture, st.just([size]), st.just([1]), st.integers(1, 20)),
     )
