@@ -12,7 +12,10 @@ from ._collate.pad import pad
 from ._collate.pad_rows import pad_rows
 from ._collate.protocol import Collate
 from ._collate.stack import stack
-from ._order.samplers import balanced, by_length, in_order, weighted
+from ._order.lengths import by_length
+from ._order.mixture import mixture
+from ._order.reshuffled import reshuffled
+from ._order.samplers import balanced, in_order, weighted
 from ._order.shard import Idle, Shard
 from ._run.checkpoint import Checkpoint
 from ._run.recipe import Transform
@@ -21,6 +24,12 @@ from ._run.schedule import Sampler
 from ._run.step import MicroStep, Step
 from ._storage.batches import Batches
 from ._storage.source import MapStyle
+from ._views.concat import concat
+from ._views.lazy_map import lazy_map
+from ._views.origins import Origin, origins
+from ._views.pack import pack
+from ._views.random_split import random_split
+from ._views.windows import windows
 
 __all__ = [
     "Batches",
@@ -33,6 +42,7 @@ __all__ = [
     "MapStyle",
     "MicroStep",
     "Ok",
+    "Origin",
     "Result",
     "ResultError",
     "Run",
@@ -42,12 +52,20 @@ __all__ = [
     "Transform",
     "balanced",
     "by_length",
+    "concat",
     "in_order",
+    "lazy_map",
     "lcg_next",
+    "mixture",
+    "origins",
+    "pack",
     "pad",
     "pad_rows",
+    "random_split",
+    "reshuffled",
     "shuffle_pairs",
     "stack",
     "tag_error",
     "weighted",
+    "windows",
 ]

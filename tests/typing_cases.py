@@ -141,6 +141,14 @@ def lambdas_are_transforms(
     Run(loader, joined, transform=lambda n: hex(n))  # type: ignore[arg-type]
 
 
+def flip(xy: tuple[Floats, Ints], rng: np.random.Generator) -> tuple[Floats, Ints]:
+    return xy
+
+
+def mirror(x: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    return x
+
+
 def by_keyword(sample: int, *, rng: np.random.Generator) -> str:
     return str(sample)
 

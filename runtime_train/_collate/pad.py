@@ -223,8 +223,13 @@ def items_of(sequences: Sequence[Tree], lengths: Indices, fill: complex) -> Arra
         name = type(sequences[at]).__name__
         problem = f"a {name} that is no list or array of numbers"
         raise Refusal([(at, problem)], "turn it into one, or leave it out of fill")
+    require_holds_fill(items, fill)
+    return items
+
+
+def require_holds_fill(items: Array, fill: complex) -> None:
+    """Refuse a fill that the dtype of `items` would change."""
     if not holds(items, fill):
         problem = f"dtype {items.dtype}, which cannot hold the fill {brief(fill)}"
         repair = "choose a fill of that dtype, or cast the field to a wider one"
         raise Refusal([(0, problem)], repair)
-    return items

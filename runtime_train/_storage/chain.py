@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 import numpy as np
+from toolz import concat
 
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather
@@ -57,6 +58,13 @@ class Chain(Store[T_co]):
         return Chain(
             tuple(each.excerpt(needed.get(at, indices[:0])) for at, each in parts)
         )
+
+    def originals(self) -> Iterable[Store[object]]:
+        return concat(part.originals() for part in self._parts)
+
+    def origins(self, index: int) -> list[tuple[Store[object], int]]:
+        part = int(self.bounds.searchsorted(index, "right")) - 1
+        return self._parts[part].origins(index - self.bounds.item(part))
 
     @cached_property
     def _table(self) -> Table | None:

@@ -32,7 +32,7 @@ _DEPTH = 12
 
 _UNIT = 2**24  # a float sum is stored in units of 1 / _UNIT, modulo 2**31
 _TOLERANCE = 2**-16  # far above the last bits of float32, far below other data
-_HALF_TOLERANCE = 2**-7  # the same for 16-bit floats
+_HALF_TOLERANCE = 2**-6  # the same for 16-bit floats
 
 
 class Fingerprint(NamedTuple):

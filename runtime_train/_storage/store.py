@@ -1,7 +1,7 @@
 """Where samples are kept. A store never changes; a `View` picks from one by index."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from operator import itemgetter
 from typing import Generic, TypeVar
 
@@ -37,6 +37,14 @@ class Store(ABC, Generic[T_co]):
     def excerpt(self, indices: Indices) -> "Store[T_co]":
         """A store of this size that need hold only these distinct, sorted indices."""
         return self
+
+    def originals(self) -> Iterable["Store[object]"]:
+        """The stores that hold its data, which may repeat."""
+        return (self,)
+
+    def origins(self, index: int) -> list[tuple["Store[object]", int]]:
+        """The samples of `originals` that a sample is made of."""
+        return [(self, index)]
 
     def merged(
         self, order: Order, other: "Store[T_co]", other_order: Order

@@ -112,6 +112,8 @@ class View(Generic[T_co]):
 def joined(views: Sequence[View[T]]) -> View[T]:
     """One or more views end to end, with no sample copied."""
     store, orders = _in_one_store(views)
+    if len(orders) == 1:
+        return View(store, orders[0])
     ranges = [order for order in orders if isinstance(order, range) and order]
     if sum(map(len, ranges)) == sum(map(len, orders)) > 0:
         ends = ((a[-1], b[0]) for a, b in pairwise(ranges))
@@ -126,7 +128,7 @@ def _in_one_store(views: Sequence[View[T]]) -> tuple[Store[T], list[Order]]:
     every_part = concat(view.store.parts for view in views)
     parts = tuple(unique(every_part, key=lambda part: part.identity))
     store = views[0].store
-    if len(parts) > len(store.parts):
+    if parts != store.parts:
         store = Chain(parts)
     bounds = bounds_of(part.size for part in parts).tolist()
     starts = {part.identity: start for part, start in zip(parts, bounds, strict=False)}

@@ -1,0 +1,38 @@
+"""`origins`: from a sample back to its rows in the original data."""
+
+from typing import NamedTuple, SupportsIndex
+
+from toolz import unique
+
+from .._base.arguments import position
+from .._base.stored import Reduced, reduced, stored
+from .._storage.samples import view_of
+from ..dataset import Dataset, require_dataset
+
+
+@stored("origin")
+class Origin(NamedTuple):
+    """A row of an original dataset. Those count from 0, as they were joined."""
+
+    part: int
+    row: int
+
+    def __reduce__(self) -> Reduced:
+        return reduced("origin", part=self.part, row=self.row)
+
+
+def origins(dataset: Dataset[object], index: SupportsIndex) -> tuple[Origin, ...]:
+    """The rows that `dataset[index]` is made of: one, or each document in a packed one.
+
+    It sees through every view. `map`, and an `append` that copies, make new originals.
+
+    >>> from runtime_train import concat
+    >>> origins(concat([Dataset("abc"), Dataset("def")[::-1]]), 3)
+    (Origin(part=1, row=2),)
+    """
+    view = view_of(require_dataset("dataset", dataset))
+    at = position(index, view.size, "samples")
+    identities = unique(store.identity for store in view.store.originals())
+    parts = {identity: part for part, identity in enumerate(identities)}
+    rows = view.store.origins(int(view.order[at]))
+    return tuple(Origin(parts[store.identity], row) for store, row in rows)
