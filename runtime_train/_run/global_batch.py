@@ -1,6 +1,7 @@
 """`GlobalBatch`: the samples that all ranks hold at one step, and a part of them."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -93,3 +94,22 @@ class GlobalBatch(NamedTuple):
 
     def __reduce__(self) -> Reduced:
         return reduced("global batch", **self._asdict())
+
+
+def global_batch(
+    recipe: Recipe,
+    dataset: View[Tree],
+    counts: Floats | None,
+    number: int,
+    epoch: int,
+    start: int,
+    indices: Order,
+) -> GlobalBatch:
+    """The samples at these indices, which begin at `start` in their epoch."""
+    if counts is not None:
+        counts = counts[as_indices(indices)]
+    samples = dataset.pick(indices)
+    return GlobalBatch(recipe, number, epoch, start, indices, samples, counts)
+
+
+MakeBatch: TypeAlias = Callable[[int, int, int, Order], GlobalBatch]  # from `number` on

@@ -7,14 +7,14 @@ from functools import cached_property, partial
 import attrs
 
 from .._arrays.nodes import Tree
-from .._base.indices import Floats, Order, as_indices
+from .._base.indices import Floats, Order
 from .._collate.protocol import Reader
 from .._order.cuts import Cuts
 from .._order.epoch import Computed, Epoch
 from .._storage.batches import build, reader
 from .._storage.samples import view_of
 from .checkpoint import Checkpoint, Checkpoints
-from .global_batch import GlobalBatch
+from .global_batch import GlobalBatch, MakeBatch, global_batch
 from .recipe import Recipe
 from .schedule import Schedule
 
@@ -75,13 +75,11 @@ class Plan:
         """Whether a batch with no fillers is just a cut of the order, collated."""
         return self.recipe.transform is None and self.counts is None
 
-    def global_batch(
-        self, number: int, epoch: int, start: int, indices: Order
-    ) -> GlobalBatch:
-        """The samples at these indices, which begin at `start` in their epoch."""
-        samples = view_of(self.schedule.loader.dataset).pick(indices)
-        counts = None if self.counts is None else self.counts[as_indices(indices)]
-        return GlobalBatch(self.recipe, number, epoch, start, indices, samples, counts)
+    @property
+    def global_batch(self) -> MakeBatch:
+        """All that a worker needs. It pickles without the schedule or its caches."""
+        samples = view_of(self.schedule.loader.dataset)
+        return partial(global_batch, self.recipe, samples, self.counts)
 
     def _epoch(self, number: int) -> Epoch:
         epoch = self.schedule.epoch(number)

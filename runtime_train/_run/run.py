@@ -1,6 +1,6 @@
 """`Run`: a whole training run as an immutable sequence of steps."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, SupportsIndex, TypeVar, Unpack, overload
@@ -11,7 +11,7 @@ from toolz import concat
 from .._arrays.equality import equal
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
-from .._base.arguments import flag, position
+from .._base.arguments import flag, natural, position
 from .._base.indices import Order, as_ints, compose
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Collate
@@ -19,6 +19,8 @@ from .._collate.stack import Arrays, Stack
 from ..loader import DataLoader
 from ..result import Err, Ok, Result, tag_error
 from .fields import Options, RunFields
+from .prefetch import on_threads, prefetched
+from .processes import in_processes
 from .recipe import Transform
 from .stacked import stack_steps
 from .step import Step
@@ -157,6 +159,27 @@ class Run(RunFields, Sequence[Step[B_co]]):
             return done
         window = attrs.evolve(self._window, done=max(done.value, self._window.done))
         return Ok(attrs.evolve(self, _window=window))
+
+    def prefetch(
+        self,
+        workers: SupportsIndex,
+        *,
+        ahead: SupportsIndex | None = None,
+        processes: bool = False,
+    ) -> Generator[Step[B_co], None, None]:
+        """The same steps in order, with up to `ahead` batches built ahead by workers.
+
+        An error is raised in place of its own step. Closing it ends the workers. In
+        processes the global generators are seeded from `step.seed`; on threads, code
+        that draws from them is refused.
+        """
+        workers = natural("workers", workers, 1)
+        ahead = natural("ahead", 2 * workers if ahead is None else ahead, 1)
+        if flag("processes", processes):
+            pool = in_processes(workers, self._plan.global_batch)
+        else:
+            pool = on_threads(workers)
+        return prefetched(iter(self), pool, ahead)
 
     def stacked(self) -> Result[tuple[B_co, Array]]:
         """The batches along a new first axis, for `jax.lax.scan`, and a mask.

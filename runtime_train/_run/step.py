@@ -191,6 +191,16 @@ class Step(_Rows[B_co]):
         return f"Step({place}, indices={brief(self.indices)})"
 
 
+def global_batch_of(step: Step[Tree]) -> GlobalBatch:
+    """What a step is made from."""
+    return step._held()[0]
+
+
+def with_batch(step: Step[Tree], batch: Tree) -> Step[Tree]:
+    """The same step, with a batch that was built elsewhere."""
+    return Step(step._stage, step._index, batch)
+
+
 @stored("stage excerpt")
 @attrs.frozen(eq=False)
 class _Excerpt:
