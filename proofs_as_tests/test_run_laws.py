@@ -103,3 +103,40 @@ def test_stacked_holds_every_batch_under_its_mask(run):
         list(s.indices) for s in run
     ]
     assert np.array_equal(batches[:, -1], [step.indices[-1] for step in run])
+
+
+@given(runs(), st.slices(40), st.data())
+def test_evolve_keeps_the_steps_that_are_left(run, cut, data):
+    left = run[cut].resume(data.draw(st.sampled_from(run)).checkpoint()).value
+    assert facts(attrs.evolve(left)) == facts(left)
+    assert [step.indices for step in attrs.evolve(left, collate=tuple)] == [
+        step.indices for step in left
+    ]
+
+
+@given(runs(), st.integers(1, 30), st.data())
+def test_raising_the_length_on_a_resume_changes_no_earlier_step(run, more, data):
+    saved = data.draw(st.sampled_from(run))
+    longer = attrs.evolve(run, epochs=None, steps=len(run) + more)
+    assert (len(longer), facts(longer[: len(run)])) == (len(run) + more, facts(run))
+    rest = run.resume(saved.checkpoint()).value
+    extended = attrs.evolve(rest, epochs=None, steps=len(longer))
+    assert facts(extended) == facts(longer)[saved.number + 1 :]
+
+
+def tagged(batch, rng):
+    return batch, int(rng.integers(2**40))
+
+
+@given(runs())
+def test_a_batch_transform_follows_the_collate_with_a_stream_for_each_step(run):
+    changed = attrs.evolve(run, batch_transform=tagged)
+    batches, draws = zip(*(step.batch for step in changed), strict=True)
+    assert list(batches) == [step.batch for step in run]
+    assert len(set(draws)) == len(run)
+    assert [changed[n].batch[1] for n in range(len(run))] == list(draws)
+
+
+@given(runs(), st.slices(40), st.integers(1, 3), st.none() | st.integers(1, 5))
+def test_a_prefetched_run_equals_the_run(run, cut, workers, ahead):
+    assert facts(run[cut].prefetch(workers, ahead=ahead)) == facts(run[cut])

@@ -3,11 +3,12 @@
 from fractions import Fraction
 
 import attrs
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runtime_train import Shard
+from runtime_train import DataLoader, Dataset, Run, Shard, stack
 
 from .strategies import runs
 
@@ -21,7 +22,7 @@ def ranks(run, world_size, idle):
     ]
 
 
-@given(runs(), world_sizes, st.sampled_from(["skip", "fill"]))
+@given(runs(), world_sizes, st.sampled_from(["skip", "fill", "pad"]))
 def test_the_ranks_parts_join_to_the_one_process_batch(run, world_size, idle):
     joined = {step.number: ((), []) for step in run}
     for part in ranks(run, world_size, idle):
@@ -85,3 +86,91 @@ def test_ranks_share_a_checkpoint_and_have_seeds_of_their_own(run, world_size):
         assert (
             len({step.seed for step in steps if 0 <= step.seed < 2**31}) == world_size
         )
+
+
+idles = st.sampled_from(["refuse", "skip", "fill", "pad"])
+
+
+def allowed(run, world_size, idle):
+    """The ranks, with no more of them than `idle` lets the run have."""
+    if idle == "refuse":
+        world_size = min(world_size, *(step.global_size for step in run))
+    return ranks(run, world_size, idle)
+
+
+@given(runs(), world_sizes, idles)
+def test_the_masked_rows_are_each_sample_once(run, world_size, idle):
+    run = attrs.evolve(run, collate=stack, transform=None)
+    masked, padded = ({step.number: [] for step in run} for _ in range(2))
+    shapes = set()
+    for step in (step for part in allowed(run, world_size, idle) for step in part):
+        masked[step.number] += step.batch[step.mask].tolist()
+        batch, mask = step.padded()
+        padded[step.number] += batch[mask].tolist()
+        shapes |= {batch.shape, mask.shape}
+    assert masked == padded == {step.number: list(step.indices) for step in run}
+    assert len(shapes) == 1
+
+
+@given(runs(), world_sizes)
+def test_pad_gives_every_rank_equally_many_rows_and_the_real_ones_first(run, size):
+    for whole, *steps in zip(run, *ranks(run, size, "pad"), strict=True):
+        rows = -(-whole.global_size // size)
+        assert [len(step.batch) for step in steps] == [rows] * size
+        real = np.concatenate([step.mask for step in steps])
+        assert real.tolist() == [row < whole.global_size for row in range(rows * size)]
+        assert all(row in whole.batch for step in steps for row in step.batch)
+
+
+def test_97_samples_at_a_fixed_shape_on_2_ranks_count_97():
+    run = Run(DataLoader(Dataset.of_arrays(np.arange(97)), 32), stack)
+    masks = [step.padded()[1] for part in ranks(run, 2, "fill") for step in part]
+    assert (np.shape(masks), np.sum(masks)) == ((8, 16), 97)
+
+
+@given(runs(), world_sizes, idles, st.integers(1, 5))
+def test_micro_steps_hold_their_steps_samples_for_any_k(run, world_size, idle, k):
+    for step in allowed(run, world_size, idle)[-1]:
+        micros = step.split(k)
+        rows = [
+            (x, real) for m in micros for x, real in zip(m.batch, m.mask, strict=True)
+        ]
+        assert [x for x, real in rows if real] == step.batch[: len(step.indices)]
+        assert sum((micro.indices for micro in micros), ()) == step.indices
+        assert len({micro.seed for micro in micros}) == k
+        assert all(micro.batch for micro in micros)
+
+
+@given(runs(), world_sizes, st.integers(1, 5), st.data())
+def test_with_counts_weighted_means_over_terms_give_the_global_mean(run, size, k, data):
+    samples = run.loader.dataset.size
+    counts = data.draw(st.lists(st.integers(0, 4), min_size=samples, max_size=samples))
+
+    def terms(batch):
+        return [10 * x + term for x in batch for term in range(counts[x])]
+
+    run = attrs.evolve(run, transform=None, collate=terms, counts=counts)
+    for whole, *steps in zip(run, *ranks(run, size, "fill"), strict=True):
+        micros = [micro for step in steps for micro in step.split(k)]
+        if not whole.batch:
+            assert {micro.weight for micro in micros} == {0}
+            continue
+        for parts in (steps, micros):  # a part with no terms would divide by zero here
+            total = sum(p.weight * sum(p.batch) / len(p.batch) for p in parts)
+            assert total / size == pytest.approx(np.mean(whole.batch))
+
+
+@given(runs(), world_sizes, st.sampled_from(["skip", "fill", "pad"]), st.data())
+def test_a_resumed_run_keeps_its_place_on_any_rank(run, world_size, idle, data):
+    saved = data.draw(st.sampled_from(run))
+    resumed = run.resume(saved.checkpoint()).value
+    pairs = zip(*(ranks(r, world_size, idle) for r in (run, resumed)), strict=True)
+    for whole, rest in pairs:
+        assert list(rest) == [step for step in whole if step.number > saved.number]
+
+
+@given(runs(), world_sizes, st.integers(0, 40))
+def test_steps_counts_the_steps_of_all_ranks(run, world_size, steps):
+    longer = ranks(attrs.evolve(run, epochs=40), world_size, "skip")[-1][:41]
+    cut = ranks(attrs.evolve(run, epochs=None, steps=steps), world_size, "skip")[-1]
+    assert list(cut) == [step for step in longer if step.number < steps]

@@ -2,6 +2,7 @@
 
 import itertools
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +18,7 @@ from runtime_train import (
     balanced,
     by_length,
     in_order,
+    mixture,
     pad,
     stack,
     weighted,
@@ -57,6 +59,42 @@ def sampled(sampler):
             lambda: Run(LOADER, list, transform=lambda x: x),
             TypeError,
             "add an rng parameter",
+        ),
+        (lambda: Run(LOADER, list, epochs=1, steps=1), ValueError, "not both"),
+        (lambda: Run(LOADER, list, steps=-1), ValueError, "steps must be 0 or more"),
+        (lambda: Run(LOADER, list, counts=[1, 2]), ValueError, "2 counts for 5"),
+        (lambda: Run(LOADER, list, counts=[1, -2]), ValueError, "-2 at sample 1"),
+        (
+            lambda: Run(LOADER, list, batch_transform=lambda b: b),
+            TypeError,
+            r"\(batch, rng=rng",
+        ),
+        (lambda: Run(LOADER, list)[0].split(0), ValueError, "k must be 1 or more"),
+        (lambda: Run(LOADER, list).prefetch(0), ValueError, "workers must be 1"),
+        (lambda: Run(LOADER, list).prefetch(1, ahead=0), ValueError, "ahead must be 1"),
+        (lambda: mixture([5, 0], [1, 1]), ValueError, "part 1 .* has size 0"),
+        (lambda: mixture([2, 3], [0, 0]), ValueError, "weights are all zero"),
+        (lambda: mixture([2, 3], [1, -1]), ValueError, "-1 at part 1"),
+        (lambda: mixture([2, 3], [1]), ValueError, "1 weights for 2 sizes"),
+        (lambda: mixture([], []), ValueError, "one value for each part"),
+        (
+            lambda: mixture([DS, DS], [1, 1]),
+            TypeError,
+            "a size in sizes must be an int",
+        ),
+        (lambda: sampled(mixture([2, 2], [1, 1])), ValueError, "add up to 4, but .* 5"),
+        (
+            lambda: by_length([1, 9], budget=8),
+            ValueError,
+            "sample 1 has length 9, over",
+        ),
+        (lambda: by_length([1], budget=0), ValueError, "budget must be 1 or more"),
+        (
+            lambda: Run(
+                DataLoader(DS, 2, drop_last=True), list, sampler=by_length([1] * 5, 2)
+            ),
+            ValueError,
+            "turn drop_last off",
         ),
         (lambda: Shard(2, 2), ValueError, "ranks count from 0"),
         (lambda: Shard(0, 0), ValueError, "world_size"),
@@ -224,3 +262,28 @@ def test_the_digest_is_taken_once_an_epoch_and_the_fingerprint_once(monkeypatch)
     run = Run(LOADER, list, epochs=2)
     assert len({run[n].checkpoint()["checksum"] for n in range(6)}) == 6
     assert (len(digests), len(probes)) == (2, 1)
+
+
+def test_two_reads_of_a_step_are_equal_only_if_their_batches_are():
+    run = Run(LOADER, list, transform=lambda sample, rng: np.random.rand())
+    assert run[0] != run[0]
+    assert Run(LOADER, list)[0] == Run(LOADER, list)[0]
+
+
+def test_a_batch_transform_leaves_whole_columns_gathered_and_the_dataset_alone(
+    monkeypatch,
+):
+    def edit(batch, rng):
+        batch += 1
+        return batch
+
+    run = Run(DataLoader(Dataset.of_arrays(np.zeros(4)), 2), stack, epochs=2)
+    monkeypatch.setattr(type(stack), "__call__", None)
+    steps = attrs.evolve(run, batch_transform=edit)
+    assert [step.batch.tolist() for step in steps] == [[1, 1]] * 4
+
+
+def test_a_failing_batch_transform_names_its_step():
+    with pytest.raises(ZeroDivisionError) as raised:
+        _ = Run(LOADER, list, batch_transform=lambda batch, rng: 1 / 0)[2].batch
+    assert "batch_transform(batch, rng=rng) on step 2" in notes(raised)
