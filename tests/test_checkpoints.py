@@ -4,8 +4,13 @@ import json
 from pathlib import Path
 
 import attrs
+import equinox
+import h5py
+import jax
 import numpy as np
+import orbax.checkpoint
 import pytest
+import torch
 
 from runtime_train import (
     DataLoader,
@@ -15,6 +20,8 @@ from runtime_train import (
     balanced,
     by_length,
     in_order,
+    mixture,
+    reshuffled,
     weighted,
 )
 
@@ -166,3 +173,73 @@ def test_a_newer_format_asks_for_an_upgrade():
 @pytest.mark.parametrize("wrong", [json.dumps(SAVED), RUN[7], 8, []])
 def test_what_is_not_a_checkpoint_is_an_error(wrong):
     assert "must be the dict that checkpoint() gave" in RUN.resume(wrong).message
+
+
+def through_npz(saved, path):
+    np.savez(path / "saved.npz", **saved)
+    return np.load(path / "saved.npz")
+
+
+def through_hdf5(saved, path):
+    with h5py.File(path / "saved.h5", "w") as file:
+        file.attrs.update(saved)
+    return h5py.File(path / "saved.h5").attrs
+
+
+def through_orbax(saved, path):
+    with orbax.checkpoint.StandardCheckpointer() as store:
+        store.save(path / "saved", {"data": saved})
+    return store.restore(path / "saved", {"data": RUN[0].checkpoint()})["data"]
+
+
+def through_equinox(saved, path):
+    equinox.tree_serialise_leaves(path / "saved.eqx", saved)
+    return equinox.tree_deserialise_leaves(path / "saved.eqx", RUN[0].checkpoint())
+
+
+def through_pytorch(saved, path):
+    torch.save({name: torch.tensor(x) for name, x in saved.items()}, path / "saved.pt")
+    return torch.load(path / "saved.pt", weights_only=True)
+
+
+def through_jax(saved, _):
+    return jax.jit(lambda state: state)(saved)
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        through_npz,
+        through_hdf5,
+        through_orbax,
+        through_equinox,
+        through_pytorch,
+        through_jax,
+    ],
+)
+def test_a_checkpoint_resumes_after_any_array_store(store, tmp_path):
+    for step in (RUN[1], RUN[7]):
+        (folder := tmp_path / str(step.number)).mkdir()
+        resumed = RUN.resume(store(step.checkpoint(), folder)).unwrap()
+        assert resumed == RUN[step.number + 1 :]
+
+
+def test_a_format_1_checkpoint_is_still_checked_for_damage_and_order():
+    path = Path(__file__).parent / "checkpoints" / "format_1.json"
+    saved, runs = json.loads(path.read_text())["balanced"]["checkpoint"], stored_runs()
+    assert "damaged" in runs["balanced"].resume({**saved, "steps_done": 5}).message
+    assert "'order'" in runs["by_length"].resume(saved).message
+
+
+@pytest.mark.parametrize(
+    ("size", "saved_with", "resumed_with"),
+    [
+        (10, by_length(range(10), budget=20), by_length(range(10), budget=21)),
+        (10**12, mixture([10**12 - 9, 9], [7, 3]), mixture([10**12 - 9, 9], [7, 4])),
+        (10**12, reshuffled(), None),
+    ],
+)
+def test_other_cuts_or_another_computed_order_are_named(size, saved_with, resumed_with):
+    run = Run(DataLoader(Dataset.of_source(range(size)), 4), list, sampler=saved_with)
+    other = attrs.evolve(run, sampler=resumed_with)
+    assert "'order'" in other.resume(run[1].checkpoint()).message
