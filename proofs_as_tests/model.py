@@ -34,6 +34,10 @@ def exact(value):
         return value
     if isinstance(value, np.ndarray | np.generic):
         return "numpy", value.dtype.str, value.shape, value.tobytes()
+    if hasattr(value, "toarray"):
+        return "sparse", type(value).__name__, exact(value.toarray())
+    if hasattr(value, "batch_dims"):
+        return "tensordict", tuple(value.batch_size), exact(dict(value))
     if hasattr(value, "dtype"):
         return type(value).__name__, exact(np.asarray(value))
     if isinstance(value, Mapping):

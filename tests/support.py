@@ -6,7 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from runtime_train import stack
+from runtime_train import DataLoader, Dataset, stack
 from runtime_train._storage.batches import gathers
 from runtime_train._storage.samples import view_of
 
@@ -59,6 +59,12 @@ def script(code, *arguments, **options):
 def is_gathered(dataset, collate=stack):
     """Whether batches are built from whole columns, not sample by sample."""
     return gathers(view_of(dataset), collate)
+
+
+def whole(data, collate=stack):
+    """One batch of all of a dataset, or of what `of_arrays` makes one of."""
+    dataset = data if isinstance(data, Dataset) else Dataset.of_arrays(data)
+    return DataLoader(dataset, dataset.size).epoch_collate(collate).unwrap()[1][0]
 
 
 def notes(raised):

@@ -10,19 +10,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import scipy.sparse
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from proofs_as_tests.model import exact
 from runtime_train import DataLoader, Dataset, pad, stack
 
-from .support import is_gathered
-
-
-def whole(tree, collate=stack):
-    dataset = tree if isinstance(tree, Dataset) else Dataset.of_arrays(tree)
-    return DataLoader(dataset, dataset.size).epoch_collate(collate).unwrap()[1][0]
+from .support import is_gathered, whole
 
 
 @pytest.mark.parametrize(
@@ -91,18 +85,7 @@ def cycle(container):
         ("text", "not an array of rows"),
         ({1, 2}, "not an array of rows"),
         (np.array(1), "not an array of rows"),
-        (scipy.sparse.eye(2), "dense"),
         (torch.eye(2).to_sparse(), "dense"),
-        (pa.array([1, None]), "1 nulls.*missing values"),
-        (pa.table({"id": [2**53 + 1], "x": [0.5]}), "dict of its columns"),
-        (
-            pa.array([[1, 2], [3, None]]),
-            "sample 1 has .3, None., which NumPy would change",
-        ),
-        (
-            pa.chunked_array([[{"a": None}, {"a": 2**53 + 1}]]),
-            "which NumPy would change",
-        ),
         (
             pd.Series([[1, None]], dtype=pd.ArrowDtype(pa.list_(pa.int64()))),
             "which NumPy would change",
@@ -247,3 +230,8 @@ def test_arrays_inside_objects_are_protected_too(column, array_in):
     for inner in (array_in(given[0]), array_in(dataset[0])):
         inner += 1
     assert array_in(dataset[0])[0] == 1
+
+
+def test_a_batch_of_none_from_a_column_is_refused_as_its_samples_are():
+    loader = DataLoader(Dataset.of_arrays(["a", None]), 1)
+    assert loader.epoch_collate(stack) == stack([None])

@@ -139,6 +139,7 @@ def cyclic(container):
     ("samples", "parts"),
     [
         ([], ["no samples"]),
+        ([None, None], ["sample 0 has no value, only None", "return the sample"]),
         (
             [[1, 2, 3], [4, 5]],
             ["sample 0 has length 3 but sample 1 has length 2", "pad"],

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._base.refusal import deeper
 from .frameworks import framework_of, operations
-from .libraries import has_equals
+from .libraries import has_equals, is_sparse_type
+from .libraries.sparse import entries
 from .nodes import Tree, children, is_node_type
 from .numpy_arrays import Array
 from .trees import ATOMS
@@ -48,6 +49,9 @@ def equal(a: Tree, b: Tree, depth: int = 0) -> bool:
         if xs.keys() != ys.keys():
             return False
         return all(equal(xs[key], ys[key], depth) for key in xs)
+    if is_sparse_type(type(a)) or is_sparse_type(type(b)):
+        both = is_sparse_type(type(a)) and is_sparse_type(type(b))
+        return both and equal(entries(a), entries(b), depth)
     if alike and isinstance(a, SimpleNamespace):
         return equal(vars(a), vars(b), depth)
     if alike and has_equals(type(a)):

@@ -1,6 +1,7 @@
 """What `Dataset.of_arrays` makes of each thing it is given: an array to keep."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import cast
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from .._base.display import brief
 from .._base.refusal import Refusal, UnequalLengths
 from .conversion import Kind, convert, kind_of
-from .foreign import exported
 from .frameworks import NUMPY, TORCH, framework_of
+from .libraries import is_arrow_column, is_pandas_array
+from .libraries.arrow import flat_values
+from .libraries.frames import from_pandas
 from .memmaps import map_behind
 from .nodes import Tree
 from .numpy_arrays import Array, Host, is_host_numbers
@@ -30,13 +33,17 @@ def kept(given: Tree, copy: bool) -> Array | Sequences:
     """`given` with a row for each sample. Text and the like go in an object array."""
     if kind_of(type(given)) is Kind.MASKED:
         convert([given])  # refuses it
+    if is_arrow_column(given):
+        given = flat_values(given)
     if hasattr(given, "typecode"):  # an `array.array` has a dtype of its own
         given = np.asarray(given)
     elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
         values = list(given)
         return _as_sequences(values) or _from_values(values, copy)
+    elif is_pandas_array(given):
+        given = from_pandas(given, lambda column: as_array(column, copy=False))
     elif not framework_of(given) and hasattr(given, "__array__"):
-        given = exported(given, lambda column: as_array(column, copy=False))
+        given = np.asarray(given)
     framework = framework_of(given)
     if framework is None or not given.ndim:
         repair = (
@@ -46,7 +53,7 @@ def kept(given: Tree, copy: bool) -> Array | Sequences:
         problem = f"{brief(given)}, which is not an array of rows"
         raise Refusal([(None, problem)], repair)
     if framework is TORCH and (given.is_nested or str(given.layout) != "torch.strided"):
-        repair = "make it dense, or use Dataset.of_source"
+        repair = "pass x.to_dense() if it is sparse, or list(x.unbind()) if nested"
         raise Refusal([(None, "a sparse or nested tensor")], repair)
     if framework is NUMPY and given.dtype == object:
         values = given.tolist()
@@ -66,10 +73,18 @@ def _from_values(values: list[Tree], copy: bool) -> Array | Sequences:
     except UnequalLengths:
         array = None
     if array is None:
-        return np.fromiter(copied(values) if copy else values, object, len(values))
+        return as_objects(copied(values) if copy else values)
     if getattr(array.dtype, "kind", "") == "O":
         return array
     return kept(array, copy)
+
+
+def as_objects(values: list[Tree]) -> Host:
+    """A 1-D array of these values. Text is packed, with no Python object for each."""
+    if set(map(type, values)) - {type(None)} == {str}:
+        with suppress(UnicodeEncodeError):  # a lone surrogate
+            return np.array(values, np.dtypes.StringDType(na_object=None))
+    return np.fromiter(values, object, len(values))
 
 
 def _as_sequences(values: list[Tree]) -> Sequences | None:

@@ -14,6 +14,8 @@ import attrs
 
 from .._base.refusal import Refusal
 from .frameworks import per_type
+from .libraries import is_tensordict_type, is_zarr_type
+from .libraries.tensordicts import tensordict_assembler
 
 Tree: TypeAlias = Any  # a sample or a batch: nodes with anything at their leaves
 Assemble: TypeAlias = Callable[[Sequence[Tree]], Tree]
@@ -27,7 +29,7 @@ def is_shape_type(cls: type) -> bool:
 @per_type
 def is_node_type(cls: type) -> bool:
     """Whether values of this type are nodes."""
-    if is_shape_type(cls):
+    if is_shape_type(cls) or is_zarr_type(cls):  # which is a dataclass
         return False
     return issubclass(cls, tuple | Mapping) or _record_fields(cls) is not None
 
@@ -71,6 +73,8 @@ def assembler(node: Tree, keys: Sequence[Hashable]) -> Assemble:
         return lambda values: dict(zip(keys, values, strict=False))
     if isinstance(node, tuple) and hasattr(cls, "_fields"):
         return partial(tuple.__new__, cls)
+    if is_tensordict_type(cls):
+        return tensordict_assembler(node, keys)
     if _record_fields(cls) is not None:
         return partial(_record, cls, keys)
     return partial(_constructed, cls, _constructor(node, keys), keys)

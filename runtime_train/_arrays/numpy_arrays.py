@@ -23,12 +23,14 @@ class Framework:
     def label(self, array: Array) -> str:
         """What arrays must share to be joined, apart from shape."""
         dtype = array.dtype
-        name = {"U": "str", "S": "bytes", "V": str(dtype)}.get(dtype.kind, dtype.name)
+        name = {"U": "str", "S": "bytes"}.get(dtype.kind)
+        if name is None:
+            name = str(dtype if dtype.isnative else dtype.newbyteorder("="))
         return f"NumPy dtype {name}"
 
     def copy(self, array: Array) -> Array:
         """An array that no write to `array` can reach."""
-        if array.dtype.hasobject:
+        if array.dtype.hasobject and array.dtype.kind != "T":
             return deepcopy(array)
         return array.copy()
 
@@ -99,6 +101,30 @@ class Framework:
 def is_host_numbers(array: Array) -> bool:
     """Whether this is a NumPy array of bools or numbers."""
     return isinstance(array, np.ndarray) and array.dtype.kind in "biufc"
+
+
+def in_native_order(array: Host) -> Host:
+    """`array`, or a copy if its bytes are in another order than the machine's."""
+    if array.dtype.isnative:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def from_each_value(values: Host, shape: tuple[int, ...]) -> Host:
+    """A view in which row `i` is the flat `values` from `i` on, in this shape.
+
+    >>> from_each_value(np.arange(4), (3,)).tolist()
+    [[0, 1, 2], [1, 2, 3]]
+    """
+    step = values.itemsize
+    strides = [step]
+    for extent in reversed(shape):
+        strides.insert(1, step)
+        step *= extent
+    count = len(values) - step // values.itemsize + 1
+    if count <= 0 or not step:
+        return np.empty((max(count, 0), *shape), values.dtype)
+    return np.ndarray((count, *shape), values.dtype, values, 0, strides)
 
 
 def _taker(column: Host) -> Callable[[Indices, int], Host]:

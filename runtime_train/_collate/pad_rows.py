@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._arrays.frameworks import framework_of, moved_like
+from .._arrays.libraries import is_sparse_type
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import flatten
@@ -54,6 +55,8 @@ def _take(field: Tree, rows: Indices) -> Tree:
     framework = framework_of(field)
     if framework:
         return framework.take(field, rows)
+    if is_sparse_type(type(field)):
+        return field.tocsr()[rows]
     return [field[row] for row in rows]
 
 
@@ -62,12 +65,14 @@ def _row_count(leaves: Mapping[Path, Tree], allowed: Sequence[int]) -> int:
     counts: dict[int, str] = {}
     for path, leaf in leaves.items():
         is_list = isinstance(leaf, list) and not any(map(framework_of, leaf))
-        if not is_list and not (framework_of(leaf) and leaf.ndim):
+        is_array = framework_of(leaf) or is_sparse_type(type(leaf))
+        if not is_list and not (is_array and leaf.ndim):
             problem = f"{brief(leaf)}, which is not a column of rows"
             repair = "use stack or pad, or hold fields in a tuple, not a list"
             raise Refusal([(None, problem)], repair).inside(*path)
         where = f" in {field_name(path)}" if path else ""
-        counts.setdefault(len(leaf), f"{len(leaf)} rows{where}")
+        count = len(leaf) if is_list else leaf.shape[0]
+        counts.setdefault(count, f"{count} rows{where}")
     if len(counts) != 1 or min(counts) not in allowed:
         problem = " and ".join(counts.values()) or "no rows"
         repair = "every field needs one row for each sample, and at most `size`"

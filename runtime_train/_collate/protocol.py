@@ -28,6 +28,7 @@ class Column(ABC):
     size: int
     row_bytes: int  # about how much memory a row takes
     layout: Hashable  # equal for columns whose rows can share a batch
+    batch_type: type = object  # `list` or `np.ndarray`, if `gatherer` gives one of them
 
     @abstractmethod
     def rows(self, order: Order) -> Iterable[Tree]:
@@ -84,6 +85,7 @@ class Table:
         leaves, self.assemble = flatten(tree)
         self.columns: dict[Path, Column] = leaves
         self.tree = tree
+        self.size: int = min((column.size for column in leaves.values()), default=0)
         self.layout = structure(tree), {p: c.layout for p, c in leaves.items()}
         self.group = Group(list(leaves.values()))
 
@@ -91,11 +93,6 @@ class Table:
         """These samples."""
         fields = [column.rows(order) for column in self.columns.values()]
         return list(map(self.assemble, zip(*fields, strict=True)))
-
-    def take(self, order: Order) -> dict[Path, Tree]:
-        """`stack` of these rows of each column, by its path."""
-        fields = self.group.gatherer(order)(slice(None))
-        return dict(zip(self.columns, fields, strict=True))
 
 
 class Group:

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias, TypeVar, final, overload
 
 from .._arrays.conversion import convert
 from .._arrays.frameworks import Tensor
+from .._arrays.libraries import is_sparse_type
+from .._arrays.libraries.sparse import stack_rows
 from .._arrays.nodes import Tree, assembler, children, is_node_type
 from .._base.display import brief
 from .._base.indices import Order
@@ -43,7 +45,8 @@ class Stack:
 
     def gatherer(self, table: Table, order: Order) -> Reader | None:
         """One gather for each column."""
-        if not table.group.can_gather:
+        is_one_list = getattr(table.tree, "batch_type", None) is list  # may be of None
+        if is_one_list or not table.group.can_gather:
             return None
         gather = table.group.gatherer(order)
         assemble = table.assemble
@@ -69,6 +72,9 @@ def collated(
     if not samples:
         return Err(tag_error(tag, "no samples to collate; pass at least one"))
     try:
+        if samples[0] is None and all(sample is None for sample in samples):
+            repair = "return the sample from the source or the transform"
+            raise Refusal([(0, "no value, only None, as every sample has")], repair)
         return Ok(combine(samples))
     except Refusal as refusal:
         return Err(tag_error(tag, str(refusal)))
@@ -79,7 +85,11 @@ def stack_field(values: Sequence[Tree], depth: int = 0) -> Tree:
     types = set(map(type, values))
     if not any(map(is_node_type, types)):
         array = convert(values, types)
-        return list(values) if array is None else array
+        if array is not None:
+            return array
+        if all(map(is_sparse_type, types)):
+            return stack_rows(values)
+        return list(values)
     depth = deeper(depth, 0)
     fields = {}
     for key, column in split_fields(values, types).items():

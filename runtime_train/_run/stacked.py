@@ -75,4 +75,5 @@ def _gathered(
 def _in_steps(field: Tree, rows: int) -> Tree:
     if framework_of(field):
         return field.reshape(len(field) // rows, rows, *field.shape[1:])
-    return [field[at : at + rows] for at in range(0, len(field), rows)]
+    size = len(field) if isinstance(field, list) else field.shape[0]  # or it is sparse
+    return [field[at : at + rows] for at in range(0, size, rows)]

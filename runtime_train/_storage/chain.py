@@ -1,6 +1,5 @@
 """`Chain`: stores laid end to end."""
 
-from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import TypeVar, cast
 
@@ -8,11 +7,10 @@ import numpy as np
 from toolz import concat
 
 from .._arrays.nodes import Tree
-from .._arrays.numpy_arrays import Gather
-from .._base.indices import Indices, Order, bounds_of, by_part
-from .._base.refusal import Path
+from .._base.indices import Indices, Order, as_indices, bounds_of, by_part
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Column, Table
+from .._collate.protocol import Table
+from .joined import Joined
 from .store import Store
 
 T_co = TypeVar("T_co", covariant=True)
@@ -44,9 +42,16 @@ class Chain(Store[T_co]):
         return samples
 
     def columns(self, order: Order) -> tuple[Table, Order] | None:
-        if self._table is None:
+        if self._joined is None:
             return None
-        return self._table, order
+        table, starts = self._joined
+        if starts is None:
+            return table, order
+        rows = np.empty(len(order), np.intp)
+        for part, positions, indices in by_part(self.bounds, order):
+            _, own = cast("tuple[Table, Order]", self._parts[part].columns(indices))
+            rows[positions] = starts[part] + as_indices(own)
+        return table, rows
 
     def evidence(self, order: Indices) -> Tree:
         groups = by_part(self.bounds, order)
@@ -67,79 +72,30 @@ class Chain(Store[T_co]):
         return self._parts[part].origins(index - self.bounds.item(part))
 
     @cached_property
-    def _table(self) -> Table | None:
-        """One table, if the parts have one layout and gather to NumPy arrays."""
+    def _joined(self) -> tuple[Table, Indices | None] | None:
+        """One table, if the parts have one layout, and where each part's rows start.
+
+        There are no starts if its rows are the chain's samples, index for index.
+        """
         tables = []
+        in_order = True
         for part in self._parts:
-            columns = part.columns(range(0))
-            if columns is None or not columns[0].group.can_gather:
+            head = range(min(part.size, 2))  # two rows of a range show the rest
+            found = part.columns(head)
+            if found is None:
                 return None
-            tables.append(columns[0])
+            table, rows = found
+            tables.append(table)
+            is_same = isinstance(rows, range) and rows == head
+            in_order = in_order and is_same and table.size == part.size
         first = tables[0]
         if any(table.layout != first.layout for table in tables):
             return None
-        chained = []
-        for path in first.columns:
-            columns_at = [table.columns[path] for table in tables]
-            empties = [c.gatherer([c], range(0))(slice(None))[0] for c in columns_at]
-            if not isinstance(empties[0], np.ndarray | list):
-                return None
-            chained.append(_ChainedColumn(self, path, columns_at[0], empties))
-        return Table(first.assemble(chained))
+        fields = ([table.columns[path] for table in tables] for path in first.columns)
+        table = Table(first.assemble([Joined(columns) for columns in fields]))
+        if in_order:
+            return table, None
+        return table, bounds_of(each.size for each in tables)
 
     def __reduce__(self) -> Reduced:
         return reduced("chain", parts=self._parts)
-
-
-class _ChainedColumn(Column):
-    """One field of a chain, such as a memory map in several files."""
-
-    def __init__(
-        self, chain: Chain[Tree], path: Path, first: Column, empties: list[Tree]
-    ) -> None:
-        self._chain = chain
-        self._path = path
-        self.size = chain.size
-        self.row_bytes = first.row_bytes
-        self.layout = first.layout
-        self._is_list = isinstance(empties[0], list)
-        if self._is_list:
-            self._empty = np.empty(0, object)
-        else:  # the parts' strings may differ in width
-            self._empty = np.concatenate(empties)
-
-    def rows(self, order: Order) -> Iterable[Tree]:
-        rows: Iterable[Tree] = self.gatherer([self], order)(slice(None))[0]
-        return rows
-
-    @property
-    def gather_key(self) -> Hashable:
-        return id(self._chain)
-
-    def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
-        chained = cast("Sequence[_ChainedColumn]", columns)
-
-        def gather(cut: slice) -> list[Tree]:
-            picks = order[cut]
-            fields = [column._room(len(picks)) for column in chained]
-            for part, positions, indices in by_part(self._chain.bounds, picks):
-                found = self._chain.parts[part].columns(indices)
-                assert found is not None
-                rows = found[0].take(found[1])
-                for column, field in zip(chained, fields, strict=True):
-                    column._place(rows[column._path], field, positions)
-            return fields
-
-        return gather
-
-    def _room(self, size: int) -> Tree:
-        if self._is_list:
-            return [None] * size
-        return np.empty((size, *self._empty.shape[1:]), self._empty.dtype)
-
-    def _place(self, rows: Tree, field: Tree, positions: Indices) -> None:
-        if self._is_list:
-            for position, row in zip(positions.tolist(), rows, strict=True):
-                field[position] = row
-        else:
-            field[positions] = rows

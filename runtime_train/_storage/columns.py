@@ -1,15 +1,13 @@
 """`Columns`: samples kept as columns, so that a batch is one gather for each field."""
 
-from .._arrays.intake import kept
 from .._arrays.nodes import Tree
-from .._arrays.sequences import Sequences
 from .._arrays.trees import flatten
 from .._base.indices import Indices, Order
 from .._base.refusal import Refusal, field_name
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Table
-from .dense import column_of
-from .ragged import Ragged
+from .intake import columns_of
+from .selection import Selection
 from .store import Excerpt, Store
 
 _READ_AHEAD_BYTES = 2**20  # a row that is kept pins no more than this
@@ -24,32 +22,29 @@ class Columns(Store[Tree]):
     def __init__(self, tree: Tree) -> None:
         self.table = Table(tree)
         self._columns = list(self.table.columns.values())
-        self.size = self._columns[0].size
+        self.size = self.table.size
         row_bytes = sum(column.row_bytes for column in self._columns)
         self.read_ahead = min(_READ_AHEAD_BYTES // max(row_bytes, 1) + 2, 4096)
 
     @staticmethod
     def of(tree: Tree, copy: bool) -> "Columns":
         """Check, convert and copy a user's arrays. Raises `Refusal`."""
-        leaves, assemble = flatten(tree)
-        columns = []
+        try:
+            columns = columns_of(tree, copy)
+        except Refusal as refusal:
+            if type(tree) is list:
+                refusal.add_note(
+                    "a list holds rows; for several fields, pass (X, y), not [X, y]"
+                )
+            raise
         sizes: dict[int, str] = {}
-        for path, leaf in leaves.items():
-            try:
-                column = _column(leaf, copy)
-            except Refusal as refusal:
-                if type(tree) is list:
-                    refusal.add_note(
-                        "a list holds rows; for several fields, pass (X, y), not [X, y]"
-                    )
-                raise refusal.inside(*path) from None
-            columns.append(column)
+        for path, column in flatten(columns)[0].items():
             fact = f"{column.size} rows in field {field_name(path)}"
             sizes.setdefault(column.size, fact)
         if len(sizes) != 1:
             problem = " but ".join(sizes.values()) or "no arrays"
             raise Refusal([(None, problem)], "give arrays with one row for each sample")
-        return Columns(assemble(columns))
+        return Columns(columns)
 
     def read(self, order: Order) -> list[Tree]:
         return self.table.rows(order)
@@ -61,9 +56,11 @@ class Columns(Store[Tree]):
         return self.read(order)
 
     def excerpt(self, indices: Indices) -> Store[Tree]:
-        columns = [column.excerpt(indices) for column in self._columns]
-        if None in columns:  # a file pickles as its path, which is smaller still
+        excerpts = [column.excerpt(indices) for column in self._columns]
+        if not any(excerpts):  # a file pickles as its path, which is smaller still
             return self
+        pairs = zip(excerpts, self._columns, strict=True)
+        columns = [excerpt or Selection(column, indices) for excerpt, column in pairs]
         return Excerpt(Columns(self.table.assemble(columns)), indices, self.size)
 
     def merged(
@@ -81,10 +78,3 @@ class Columns(Store[Tree]):
 
     def __reduce__(self) -> Reduced:
         return reduced("columns", tree=self.table.tree)
-
-
-def _column(given: Tree, copy: bool) -> Column:
-    held = kept(given, copy)
-    if isinstance(held, Sequences):
-        return Ragged.of(*held)
-    return column_of(held)

@@ -35,6 +35,8 @@ class Dense(Column):
         self.framework = operations(array)
         self.size = len(array)
         self.row_bytes = array.nbytes // max(self.size, 1)
+        if self.framework is NUMPY:
+            self.batch_type = list if isinstance(self, Objects) else np.ndarray
         self.layout = type(self), self.framework.label(array), tuple(array.shape[1:])
 
     def rows(self, order: Order) -> Iterable[Tree]:
@@ -65,6 +67,8 @@ class Dense(Column):
         return column_of(self.framework.take(self.array, order))
 
     def merged(self, order: Order, other: Column, other_order: Order) -> Column | None:
+        if not isinstance(other, Dense):
+            return None
         ours = self.excerpt(order)
         theirs = ours and other.excerpt(other_order)
         if not (isinstance(ours, Dense) and isinstance(theirs, Dense)):

@@ -8,7 +8,7 @@ from pathlib import PurePath
 import numpy as np
 
 from .._arrays.frameworks import derives, framework_of
-from .._arrays.libraries import hugging_face_rows
+from .._arrays.libraries.hugging_face import hugging_face_rows
 from .._arrays.nodes import Tree
 from .._base.display import brief
 from .._base.indices import Indices, bounds_of, by_part, order_digest

@@ -17,6 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays.frameworks import framework_of
+from .._arrays.libraries import is_sparse_type, is_tensordict_type
+from .._arrays.libraries.sparse import entries
 from .._arrays.nodes import Tree, children, is_node_type
 from .._arrays.numpy_arrays import Array
 from .._base.indices import as_indices, compose, evenly_spaced, order_digest
@@ -173,6 +175,10 @@ def _fields(value: Tree) -> Iterator[tuple[str, Tree]]:
         fields = {"text": str(value)}
     elif isinstance(value, dict):
         fields = dict(dict.items(value))
+    elif is_tensordict_type(type(value)):
+        fields = dict(value)
+    elif is_sparse_type(type(value)):
+        fields = {"entries": entries(value)}
     elif isinstance(value, UserDict):
         fields = value.data
     elif is_node_type(type(value)) and not isinstance(value, Mapping):

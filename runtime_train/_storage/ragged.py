@@ -1,41 +1,51 @@
 """`Ragged`: a column of sequences of unequal length, in one array."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from .._arrays.frameworks import NUMPY
-from .._arrays.numpy_arrays import Host
+from .._arrays.numpy_arrays import Host, from_each_value
 from .._base.indices import Indices, Order, as_indices, bounds_of
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
 
 
 class Ragged(Column):
-    """Row `i` is `values[starts[i]:][: lengths[i]]`. `values` is C-contiguous."""
+    """Row `i` is `lengths[i]` items of a `shape`, from `starts[i]` of flat `values`."""
 
-    def __init__(self, values: Host, starts: Indices, lengths: Indices) -> None:
+    def __init__(
+        self, values: Host, starts: Indices, lengths: Indices, shape: tuple[int, ...]
+    ) -> None:
         self._values = values
         self._starts = starts
         self._lengths = lengths
+        self._shape = shape
+        self._stride = math.prod(shape)
+        self._items = from_each_value(values, shape)
+        count = int(lengths.sum()) * self._stride
         self.size = len(lengths)
-        item_bytes = values.itemsize * math.prod(values.shape[1:])
-        self.row_bytes = item_bytes * int(lengths.sum()) // max(self.size, 1)
-        self.layout = Ragged, NUMPY.label(values), values.shape[1:]
+        self.row_bytes = count * values.itemsize // max(self.size, 1)
+        self.layout = Ragged, NUMPY.label(values), shape
 
     @staticmethod
     @stored("ragged")
     def of(values: Host, lengths: Indices) -> "Ragged":
-        """The rows that lie end to end in `values`."""
-        return Ragged(np.ascontiguousarray(values), bounds_of(lengths)[:-1], lengths)
+        """The rows whose items lie end to end along the first axis of `values`."""
+        shape = values.shape[1:]
+        starts = bounds_of(lengths * math.prod(shape))[:-1]
+        return Ragged(values.ravel(), starts, lengths, shape)
 
-    def rows(self, order: Order) -> Iterable[Host]:
-        indices = as_indices(order)
-        starts = self._starts[indices]
-        stops = starts + self._lengths[indices]
-        spans = map(slice, starts.tolist(), stops.tolist())
-        return [self._values[span].copy() for span in spans]
+    def rows(self, order: Order) -> list[Host]:
+        starts = self._starts[as_indices(order)].tolist()
+        return [
+            self._run(start, length).copy()
+            for start, length in zip(starts, self.lengths(order).tolist(), strict=True)
+        ]
+
+    def _run(self, start: int, length: int) -> Host:
+        values = self._values[start : start + length * self._stride]
+        return values.reshape(length, *self._shape) if self._shape else values
 
     def lengths(self, order: Order) -> Indices:
         return self._lengths[as_indices(order)]
@@ -43,30 +53,32 @@ class Ragged(Column):
     def items(self, order: Order) -> Host:
         lengths = self.lengths(order)
         bounds = bounds_of(lengths)
-        shifts = self._starts[as_indices(order)] - bounds[:-1]
-        places = shifts.repeat(lengths)
-        places += np.arange(len(places))
-        items: Host = NUMPY.take(self._values, places)
+        shifts = self._starts[as_indices(order)] - bounds[:-1] * self._stride
+        starts = shifts.repeat(lengths)
+        if self._stride:
+            starts += np.arange(0, len(starts) * self._stride, self._stride)
+        items: Host = self._items[starts]
         return items
 
     def windows(self, order: Order, width: int, before: Indices | None) -> Host | None:
-        values = self._values
-        count = len(values) - width + 1
         starts = self._starts[as_indices(order)]
         if before is not None:
-            starts -= before
-        if starts[starts.argmin()] < 0 or starts[starts.argmax()] >= count:
+            starts -= before * self._stride
+        every = from_each_value(self._values, (width, *self._shape))
+        if starts[starts.argmin()] < 0 or starts[starts.argmax()] >= len(every):
             return None  # a window would reach past an end of the values
-        shape = count, width, *values.shape[1:]
-        strides = values.strides[0], *values.strides
-        every: Host = np.ndarray(shape, values.dtype, values, 0, strides)
-        return every[starts]
+        windows: Host = every[starts]
+        return windows
 
     def excerpt(self, order: Order) -> "Ragged":
-        return Ragged.of(self.items(order), self.lengths(order))
+        empty = self._run(0, 0)
+        starts = self._starts[as_indices(order)].tolist()
+        lengths = self.lengths(order)
+        runs = map(self._run, starts, lengths.tolist())  # `items` needs an index each
+        return Ragged.of(np.concatenate([empty, *runs]), lengths)
 
     def __reduce__(self) -> Reduced:
-        values = self._values
-        if len(values) != self._lengths.sum():  # it has more than these rows
-            values = self.items(range(self.size))
-        return reduced("ragged", values=values, lengths=self._lengths)
+        if np.array_equal(self._starts, bounds_of(self._lengths)[:-1] * self._stride):
+            values = self._run(0, int(self._lengths.sum()))
+            return reduced("ragged", values=values, lengths=self._lengths)
+        return self.excerpt(range(self.size)).__reduce__()

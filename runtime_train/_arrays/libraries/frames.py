@@ -1,38 +1,23 @@
-"""The data of pandas, Arrow and Polars as NumPy arrays, exactly or not at all."""
+"""The data of pandas as NumPy arrays, exactly or not at all."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from .._base.display import brief
-from .._base.refusal import Refusal
-from .conversion import holds
-from .equality import equal
-from .libraries import Foreign, is_pandas_array, is_table
-from .nodes import Tree
-from .numpy_arrays import Host
-from .trees import holds_containers
+from ..._base.display import brief
+from ..._base.refusal import Refusal
+from ..conversion import holds
+from ..equality import equal
+from ..nodes import Tree
+from ..numpy_arrays import Host
+from ..trees import holds_containers
+from . import Foreign
+from .arrow import MISSING
 
-_MISSING = "fill in or drop the missing values first"
 
-
-def exported(given: Foreign, as_array: Callable[[Foreign], Host]) -> Host:
-    """Another library's array. `as_array` takes in each column of a frame."""
-    if is_pandas_array(given):
-        return _frame(given, as_array) if given.ndim == 2 else _series(given)
-    # Arrow and Polars turn gaps into NaN, and round a table to one dtype.
-    if is_table(given):
-        problem = f"a {type(given).__name__} of columns"
-        raise Refusal([(None, problem)], "pass a dict of its columns")
-    nulls = getattr(given, "null_count", 0)
-    if callable(nulls):
-        nulls = nulls()
-    if nulls:
-        raise Refusal([(None, f"{nulls} nulls")], _MISSING)
-    array = np.asarray(given)
-    if hasattr(given, "to_pylist"):
-        _require_unchanged(array, given.to_pylist)
-    return array
+def from_pandas(given: Foreign, as_array: Callable[[Foreign], Host]) -> Host:
+    """A series or a frame, by position. `as_array` takes in each column of a frame."""
+    return _frame(given, as_array) if given.ndim == 2 else _series(given)
 
 
 def _series(series: Foreign) -> Host:
@@ -41,7 +26,7 @@ def _series(series: Foreign) -> Host:
     if not isinstance(series.dtype, np.dtype):
         missing = np.asarray(series.isna())
         if missing.any():
-            raise Refusal([(int(missing.argmax()), "a missing value")], _MISSING)
+            raise Refusal([(int(missing.argmax()), "a missing value")], MISSING)
         _require_unchanged(array, series.tolist)
     return array
 
@@ -52,7 +37,7 @@ def _require_unchanged(array: Host, values: Callable[[], list[Tree]]) -> None:
         for at, (became, value) in enumerate(zip(array, values(), strict=True)):
             if not equal(became, value):
                 problem = f"{brief(value)}, which NumPy would change"
-                raise Refusal([(at, problem)], _MISSING)
+                raise Refusal([(at, problem)], MISSING)
 
 
 def _frame(frame: Foreign, as_array: Callable[[Foreign], Host]) -> Host:
