@@ -94,6 +94,11 @@ class Table:
         fields = [column.rows(order) for column in self.columns.values()]
         return list(map(self.assemble, zip(*fields, strict=True)))
 
+    def take(self, order: Order) -> dict[Path, Tree]:
+        """`stack` of these rows of each column, by its path."""
+        fields = self.group.gatherer(order)(slice(None))
+        return dict(zip(self.columns, fields, strict=True))
+
 
 class Group:
     """Columns that are gathered together, in as few calls as their kinds allow."""

@@ -191,6 +191,7 @@ class _PackedColumn(Column):
         self.size = packed.size
         self.row_bytes = packed.width * like.dtype.itemsize
         label = operations(like).label(like)
+        self.batch_type = type(like)
         self.layout = _PackedColumn, label, packed.width, tuple(like.shape[1:])
 
     def rows(self, order: Order) -> Iterable[Tree]:
