@@ -1,5 +1,6 @@
 """`Chain`: stores laid end to end."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TypeVar, cast
 
