@@ -45,3 +45,28 @@ def test_sorted_digits_batch_by_class_unless_shuffled(tmp_path):
     assert (len(in_turn), set(in_turn)) == (17, {1, 2})
     assert shuffled.count(10) == pytest.approx(17, abs=1)
     assert (tmp_path / "batches.png").read_bytes().startswith(b"\x89PNG")
+
+
+def gap(output):
+    return float(re.search(r"from the unbroken weights: (\S+)", output)[1])
+
+
+def test_the_jax_job_resumes_on_fewer_processes_without_pytorch(tmp_path):
+    (tmp_path / "torch.py").write_text("raise SystemExit('the job imported PyTorch')")
+    job = ROOT / "examples" / "train_images_jax.py"
+    output = python(job, PYTHONPATH=f"{tmp_path}:{ROOT}").stdout
+    assert re.search(r"2 processes ended with \[.*-9.*\]", output)
+    assert "Resumed at step 26 on 1 process" in output
+    assert gap(output) < 1e-5
+    assert "Scored 215 of 215 samples" in output
+    assert output.count("Compiling the evaluation") == 1
+    assert accuracy(output) >= 90
+
+
+def test_the_language_model_resumes_on_more_ranks_with_another_k():
+    output = run("train_language_model.py")
+    assert "world_size=2), k=2\nKilled at step 25\n" in output
+    assert "From step 20: Shard(rank=0, world_size=3), k=4" in output
+    assert gap(output) < 1e-12
+    held = re.findall(r"^  (\w+), line \d+: b", output, re.MULTILINE)
+    assert set(held) == {"reference", "argparse", "doctest"}
