@@ -6,7 +6,17 @@ import os
 import platform
 from importlib.metadata import version
 
-SUITES = ["pytorch", "arrays", "samples", "runs", "shapes", "operations", "scale"]
+SUITES = [
+    "parallel",
+    "pytorch",
+    "arrays",
+    "samples",
+    "runs",
+    "shapes",
+    "operations",
+    "language",
+    "scale",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument(

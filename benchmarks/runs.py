@@ -8,6 +8,8 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 from runtime_train import DataLoader, Dataset, Run, stack, weighted
 from runtime_train._order.seeds import derive_rng
+from runtime_train._storage.fingerprint import fingerprint
+from runtime_train._storage.samples import view_of
 
 from .contenders import ours, random_array
 from .timing import drain, duration, heading, race, ratio, row, versus, versus_heading
@@ -56,6 +58,7 @@ def _overheads(loader, epochs=3):
     )
     for name, seconds in times.items():
         row(name, duration(seconds / epochs), ratio(seconds, times["`loader.batches`"]))
+    _fingerprint(loader.dataset.shuffle(1)[1])
     builds = race(
         {n: lambda n=n: len(Run(loader, stack, epochs=n)) for n in (1, 10**9)}
     )
@@ -63,6 +66,17 @@ def _overheads(loader, epochs=3):
         "`len(Run(...))`, 1 and 10**9 epochs",
         " and ".join(map(duration, builds.values())),
         "",
+    )
+
+
+def _fingerprint(split):
+    """A shuffled view is the dearest, as all of its order is hashed."""
+    epoch = ours(split, BATCH_SIZE)
+    times = race({"epoch": epoch, "once": partial(fingerprint, view_of(split))})
+    row(
+        "The fingerprint, once a run",
+        duration(times["once"]),
+        ratio(times["once"], times["epoch"]),
     )
 
 
