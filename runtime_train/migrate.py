@@ -22,6 +22,7 @@ from ._collate.stack import stack
 from ._order.lengths import ByLength
 from ._order.samplers import InOrder, Weighted
 from ._order.shard import Shard
+from ._run.position import Place
 from ._run.run import Run
 from ._run.step import Step
 from ._storage.batches import Batches
@@ -53,20 +54,27 @@ class Unpickler(pickle.Unpickler):
     """Makes today's objects of those that 0.1.0 named."""
 
     def find_class(self, module: str, name: str) -> Old:
-        package, _, path = module.partition(".")
-        if package == "runtime_train" and f"{path}.{name}" in _RENAMED:
-            return _RENAMED[f"{path}.{name}"]
-        if package == "runtime_train" and f"{path}.{name}" in _PYTORCH:
-            return _PYTORCH[f"{path}.{name}"]()
+        package, _, path = f"{module}.{name}".partition(".")
+        if package == "runtime_train" and path in _RENAMED:
+            return _RENAMED[path]
+        if package == "runtime_train" and module.startswith("runtime_train.pytorch."):
+            stand_in = _pytorch_class(path.removeprefix("pytorch."))
+            if stand_in is not None:
+                return stand_in
         return super().find_class(module, name)
 
 
-def _remade(cls: type, make: Callable[[Old], object]) -> type:
-    """A stand-in that turns into `make` of its old attributes.
+def _stand_in(cls: type, become: Callable[[Old, dict[str, Old]], None]) -> type:
+    """A class whose objects `become` a `cls`, given the attributes that they had.
 
     A pickle creates an object before it gives it its state, and others may refer to
     it by then. So the stand-in is a kind of `cls`, which can change class in place.
     """
+    return type(cls.__name__, (cls,), {"__slots__": (), "__setstate__": become})
+
+
+def _remade(cls: type, make: Callable[[Old], object]) -> type:
+    """A stand-in that turns into `make` of its old attributes."""
 
     def become(self: object, state: dict[str, Old]) -> None:
         made = make(SimpleNamespace(**state))
@@ -75,7 +83,7 @@ def _remade(cls: type, make: Callable[[Old], object]) -> type:
         for name in (*slots, *getattr(made, "__dict__", ())):
             object.__setattr__(self, name, getattr(made, name))
 
-    return type(cls.__name__, (cls,), {"__slots__": (), "__setstate__": become})
+    return _stand_in(cls, become)
 
 
 def _samples(store: Store[Tree], order: Order) -> Samples[Tree]:
@@ -128,10 +136,38 @@ def _step(run: Run[Tree], index: int) -> Step[Tree]:
     return Step(run[-1]._stage, index)
 
 
-def _seeded() -> type:
-    from .pytorch import seeded
+def _pytorch_class(name: str) -> type | None:
+    """The stand-ins that need PyTorch, which is imported only for a pickle with one."""
+    from .pytorch import config, loader, sampling, seeded
 
-    return _remade(type(seeded(str)), lambda old: seeded(old.f))
+    def go_on(self: Old, state: dict[str, Old], *first: object) -> None:
+        old = SimpleNamespace(**state)
+        plan = old._given
+        self.__class__ = type(self).__base__
+        self.__init__(
+            *first,
+            plan.schedule.loader,
+            plan.collate,
+            sampler=plan.schedule.sampler,
+            transform=plan.transform,
+            shard=None if old._by_group else plan.shard,
+            idle=plan.idle,
+            num_workers=old._num_workers,
+            pin_memory=old.pin_memory,
+        )
+        move = self._position.load if old._cursor._loaded else self._position.jump
+        move(Place(*old._cursor.start))
+
+    def go_on_configured(self: Old, state: dict[str, Old]) -> None:
+        go_on(self, state, state["_given"].schedule.loader.dataset, False)
+
+    return {
+        "config._Configured": _stand_in(config._Configured, go_on_configured),
+        "cursor.Cursor": SimpleNamespace,
+        "loader.TorchLoader": _stand_in(loader.TorchLoader, go_on),
+        "sampling._Replayed": sampling._Replayed,
+        "seeding._Seeded": _remade(type(seeded(str)), lambda old: seeded(old.f)),
+    }.get(name)
 
 
 _chain = _remade(Chain, lambda old: Chain(old._parts))
@@ -158,4 +194,3 @@ _RENAMED: dict[str, object] = {
     "stores.Items": _remade(Items, lambda old: Items(old.items)),
     "stores.Source": _remade(Source, lambda old: Source(old.source, old.size, None)),
 }
-_PYTORCH: dict[str, Callable[[], type]] = {"pytorch.seeding._Seeded": _seeded}

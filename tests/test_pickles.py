@@ -13,19 +13,18 @@ import torch
 
 from proofs_as_tests.model import exact
 from runtime_train import DataLoader, Dataset, Run, Shard, migrate, stack
+from runtime_train.pytorch import TorchLoader
 
 from .pickles import values
 
 FOLDER = Path(values.__file__).parent
 RELEASES = sorted(path.name for path in FOLDER.glob("[0-9]*"))
-STORED = [
-    (path.parent.name, path.stem)
-    for path in sorted(FOLDER.glob("*/*.pickle"))
-    if "torch_" not in path.stem and path.stem != "configured"
-]
+STORED = [(path.parent.name, path.stem) for path in sorted(FOLDER.glob("*/*.pickle"))]
 
 
 def contents(value):
+    if isinstance(value, TorchLoader):
+        return exact([*value, *value])
     if isinstance(value, Run):
         return [contents(step) for step in value]
     if hasattr(value, "checkpoint"):
@@ -42,11 +41,11 @@ def contents(value):
 def test_a_stored_pickle_gives_the_same_samples(release, name, monkeypatch):
     monkeypatch.chdir(FOLDER / release)
     opened = migrate.load(f"{name}.pickle")
-    expected = (values.datasets() | values.runs() | values.others())[name]
+    expected = values.everything()[name]
     assert type(opened) is type(expected)
-    assert opened == expected
-    assert contents(opened) == contents(expected)
-    assert pickle.loads(pickle.dumps(opened)) == expected
+    again = pickle.loads(pickle.dumps(opened))
+    assert isinstance(opened, TorchLoader) or opened == again == expected
+    assert contents(opened) == contents(again) == contents(expected)
 
 
 @pytest.mark.parametrize("release", RELEASES)
