@@ -136,6 +136,13 @@ def test_leans_shuffle_has_the_flaw_that_the_docs_state():
     assert c[a & b].mean() == pytest.approx(0.52, abs=0.01)
 
 
+def test_seeds_half_a_period_apart_swap_the_halves_of_leans_order():
+    order, other = (Dataset(range(999)).shuffle(s)[1].to_list() for s in (7, 7 + 2**30))
+    middle = order.index(other[0])
+    assert other == order[middle:] + order[:middle]
+    assert middle == pytest.approx(500, abs=50)
+
+
 def test_a_split_is_pinned():
     ds = Dataset(range(8))
     assert [*map(list, random_split(ds, [5, 3], seed=7))] == [

@@ -8,6 +8,7 @@ import pytest
 
 import runtime_train
 import runtime_train.pytorch
+import runtime_train.testing
 
 from .support import ROOT, python, script
 
@@ -48,6 +49,7 @@ def test_links_lead_somewhere(page):
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text()
     names = [*runtime_train.__all__, *runtime_train.pytorch.__all__]
+    names += runtime_train.testing.__all__
     assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
 
 
@@ -63,7 +65,7 @@ def test_the_readmes_example_runs_from_a_wheel_and_is_typed(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     elsewhere = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
-    example = blocks(ROOT / "README.md")[0][1]
+    example = "".join(code for _, code in blocks(ROOT / "README.md")[:2])
     assert str(tmp_path) in script(
         f"{example}\nimport runtime_train; print(runtime_train)", **elsewhere
     )
