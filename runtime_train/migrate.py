@@ -28,7 +28,7 @@ from ._run.step import Step
 from ._storage.batches import Batches
 from ._storage.chain import Chain
 from ._storage.columns import Columns
-from ._storage.dense import column_of
+from ._storage.dense import lent_column
 from ._storage.samples import Samples
 from ._storage.source import Source
 from ._storage.store import Items, Store
@@ -92,7 +92,7 @@ def _samples(store: Store[Tree], order: Order) -> Samples[Tree]:
 
 def _columns(tree: Tree) -> Columns:
     arrays, assemble = flatten(tree)
-    return Columns(assemble([column_of(array) for array in arrays.values()]))
+    return Columns(assemble([lent_column(array) for array in arrays.values()]))
 
 
 def _region(*where: Old) -> object:

@@ -1,5 +1,7 @@
 """PyTorch and JAX arrays obey the storage laws, and keep framework and device."""
 
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -112,17 +114,56 @@ def test_the_order_goes_to_a_device_once_an_epoch():
     assert {column.device.type for batch in batches for column in batch} == {"meta"}
 
 
-def test_jax_batches_stay_on_their_device():
+def test_jax_batches_stay_on_their_devices():
     code = """
         import jax, numpy as np
+        from jax.sharding import AxisType, NamedSharding, PartitionSpec
         from runtime_train import *
-        x = jax.device_put(np.arange(12).reshape(6, 2), jax.devices()[1])
-        loader = DataLoader(Dataset.of_arrays(x), 4, shuffle=True)
-        arrays = [loader.dataset[0], *Run(loader, stack).stacked().unwrap()]
-        arrays += [loader.batches(f).unwrap()[1][0] for f in (stack, pad(0))]
-        print({array.device.id for array in arrays})
+        host = np.arange(12).reshape(6, 2)
+        with jax.default_device(jax.devices()[1]):
+            columns = [jax.numpy.asarray(host)]
+        columns.append(jax.device_put(host, jax.devices()[1]))
+        for kind in (AxisType.Explicit, AxisType.Auto):
+            mesh = jax.make_mesh((2,), ("d",), (kind,), devices=jax.devices()[1:])
+            for spec in (PartitionSpec("d"), PartitionSpec(None, "d")):
+                columns.append(jax.device_put(host, NamedSharding(mesh, spec)))
+
+        def arrays(x):
+            dataset = Dataset.of_arrays(x).append(Dataset.of_arrays(x)[:1])
+            for each in (dataset, Dataset.of_arrays(x)):
+                loader = DataLoader(each, 5, shuffle=True)
+                run = Run(loader, stack, transform=lambda row, rng: row)
+                run[0].checkpoint()
+                yield from [each[0], run[0].batch, *run[1].padded()]
+                yield from Run(loader, stack).stacked().unwrap()
+                yield from (loader.batches(f).unwrap()[1][0] for f in (stack, pad(0)))
+
+        for x in columns:
+            assert Dataset.of_arrays(x) == Dataset.of_arrays(host)
+            assert [a.tolist() for a in arrays(x)] == [a.tolist() for a in arrays(host)]
+            print(*{str(sorted(d.id for d in a.devices())) for a in arrays(x)})
     """
-    assert script(code, XLA_FLAGS="--xla_force_host_platform_device_count=2") == "{1}\n"
+    printed = script(code, XLA_FLAGS="--xla_force_host_platform_device_count=3")
+    assert printed == "[1]\n" * 2 + "[1, 2]\n" * 4
+
+
+@pytest.mark.parametrize("to_jax", [jnp.asarray, committed])
+def test_a_64_bit_jax_array_is_exact_when_that_mode_is_off(to_jax):
+    big = 2**40 + 4
+    with jax.enable_x64(True):
+        x, other = to_jax(np.full((3, 1), big)), to_jax(np.full((3, 1), 4))
+    dataset = Dataset.of_arrays(x)
+    both = dataset.append(Dataset.of_arrays(x))
+    for each in (dataset, both, pickle.loads(pickle.dumps(dataset)), Dataset(dataset)):
+        loader = DataLoader(each, 2, shuffle=True)
+        arrays = [
+            each[0],
+            *(loader.batches(f).unwrap()[1][0] for f in (stack, pad(big, length=2))),
+            Run(loader, stack, transform=lambda row, rng: row)[1].padded()[0],
+            Run(loader, stack).stacked().unwrap()[0],
+        ]
+        assert {n for a in arrays for n in np.asarray(a).ravel().tolist()} == {big}
+    assert dataset != Dataset.of_arrays(other)
 
 
 @pytest.mark.parametrize("to_jax", [jnp.asarray, committed])

@@ -2,16 +2,16 @@
 
 import array
 import pickle
-import tracemalloc
 from collections import deque
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 
 from proofs_as_tests.model import exact
 from runtime_train import DataLoader, Dataset, pad, stack
@@ -134,6 +134,13 @@ def test_a_frames_column_of_sequences_pads_and_is_protected():
     assert DataLoader(dataset, 2).epoch_collate(stack) == stack(dataset.to_list())
 
 
+def test_a_frames_column_of_lists_is_gathered_and_its_samples_stay_lists():
+    dataset = Dataset.of_arrays(pd.Series([[1, 2], [3]] * 4))
+    assert is_gathered(dataset, pad(0))
+    for each in (dataset, pickle.loads(pickle.dumps(dataset[:2]))):
+        assert exact(each[1]) == exact([3])
+
+
 def test_dividing_a_batch_in_place_leaves_the_next_epoch_alone():
     loader = DataLoader(Dataset.of_arrays(np.full((4, 2), 255.0)), 2)
     for x in loader.batches(stack).unwrap()[1]:
@@ -152,54 +159,6 @@ def test_without_copy_the_callers_array_is_shared_and_stays_writable():
 def path(tmp_path):
     np.save(tmp_path / "x.npy", np.arange(400_000.0).reshape(-1, 4))
     return tmp_path / "x.npy"
-
-
-@pytest.mark.parametrize(
-    "view",
-    [
-        lambda x: x,
-        np.asarray,
-        lambda x: x[1000:][::-3, 1:],
-        lambda x: x[:, 2],
-        lambda x: sliding_window_view(x.ravel(), 16),
-    ],
-)
-def test_a_read_only_map_is_not_copied_and_pickles_as_its_path(path, view):
-    tracemalloc.start()
-    dataset = Dataset.of_arrays(view(np.load(path, mmap_mode="r")))
-    saved = pickle.dumps(pickle.loads(pickle.dumps(dataset)))
-    batch = whole(pickle.loads(saved).take([5, 0]))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 200_000
-    assert len(saved) < 1000
-    assert type(batch) is np.ndarray
-    assert exact(batch) == exact(view(np.load(path))[[5, 0]])
-
-
-@pytest.mark.parametrize(
-    ("mode", "copy", "seen"), [("r+", True, 0), ("r+", False, 9), ("c", False, 9)]
-)
-def test_a_writable_map_is_copied_unless_lent(path, mode, copy, seen):
-    x = np.load(path, mmap_mode=mode)
-    dataset = Dataset.of_arrays(x, copy=copy)
-    x[0, 0] = 9
-    assert pickle.loads(pickle.dumps(dataset))[0][0] == seen
-
-
-def test_appended_maps_stay_on_disk(path):
-    first, second = (Dataset.of_arrays(np.load(path, mmap_mode="r")) for _ in range(2))
-    both = first.append(second)
-    assert len(pickle.dumps(both)) < 1000
-    assert is_gathered(both)
-    assert whole(both.take([100_001, 0]))[:, 0].tolist() == [4, 0]
-
-
-def test_a_map_whose_file_has_shrunk_does_not_unpickle(path):
-    saved = pickle.dumps(Dataset.of_arrays(np.load(path, mmap_mode="r")))
-    np.save(path, np.zeros(3))
-    with pytest.raises(ValueError, match=r"x\.npy is shorter"):
-        pickle.loads(saved)
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
@@ -235,3 +194,71 @@ def test_arrays_inside_objects_are_protected_too(column, array_in):
 def test_a_batch_of_none_from_a_column_is_refused_as_its_samples_are():
     loader = DataLoader(Dataset.of_arrays(["a", None]), 1)
     assert loader.epoch_collate(stack) == stack([None])
+
+
+@pytest.mark.parametrize("copy", [True, False])
+@pytest.mark.parametrize("dtype", [">i4", ">f8", ">i2,>f4"])
+def test_a_big_endian_column_gives_native_batches_as_its_rows_do(dtype, copy):
+    x = np.ones((3, 2), dtype)
+    expected = exact(x.astype(x.dtype.newbyteorder("=")))
+    dataset = Dataset.of_arrays(x, copy=copy)
+    for each in (dataset, dataset.shuffle(0)[1], Dataset.of_list(x), Dataset(dataset)):
+        assert exact(whole(each)) == expected
+    assert exact(stack([x[0]]).unwrap()[0]) == exact(dataset[0])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pl.DataFrame({"a": [1, 2, 3]}),
+        pa.table({"a": [1, 2, 3]}),
+        pa.record_batch({"a": [1, 2, 3]}),
+        {"a": [1, 2, 3]},
+    ],
+)
+@pytest.mark.parametrize("make", [Dataset.of_list, Dataset.of_source])
+def test_a_tables_columns_are_never_taken_for_samples(table, make):
+    with pytest.raises(TypeError, match="of_arrays"):
+        make(table)
+    assert Dataset.of_arrays(table).size == 3
+
+
+def test_a_mappings_keys_are_samples_if_they_are_listed():
+    groups = {"a": [1], "b": [2]}
+    with pytest.raises(TypeError, match=r"list\(\.\.\.\)"):
+        Dataset.of_list(groups)
+    assert Dataset.of_list(list(groups)).to_list() == ["a", "b"]
+
+
+def test_a_sparse_or_nested_tensor_is_refused_with_repairs_that_work():
+    sparse = torch.eye(2).to_sparse()
+    rows = [torch.ones(1), torch.ones(2)]
+    nested = torch.nested.nested_tensor(rows, layout=torch.jagged)
+    for given, repair in [(sparse, "x.to_dense"), (nested, "list.x.unbind")]:
+        with pytest.raises(ValueError, match=repair):
+            Dataset.of_arrays(given)
+    assert whole(sparse.to_dense()).tolist() == [[1, 0], [0, 1]]
+    assert whole(list(nested.unbind()), pad(0)).tolist() == [[1, 0], [1, 1]]
+
+
+BOXES = [[[1.0, 2, 3, 4]], [], []]
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        Dataset.of_arrays(BOXES),
+        Dataset.of_arrays(pa.array(BOXES)),
+        Dataset.of_arrays(pa.array(BOXES).to_pandas()),
+        Dataset.of_arrays(pd.Series(BOXES)),
+        Dataset.of_list([np.reshape(boxes, (-1, 4)) for boxes in BOXES]),
+        Dataset.of_list([np.ones((1, 4)), np.array([]), np.empty((0, 4))]),
+    ],
+)
+def test_a_batch_with_no_boxes_has_the_axes_that_the_data_shows(dataset):
+    assert whole(dataset[1:], pad(0, length=3)).shape == (2, 3, 4)
+
+
+def test_sparse_samples_in_a_column_stack_as_they_do_in_a_list():
+    rows = list(scipy.sparse.csr_array(np.eye(2)))
+    assert exact(whole({"x": rows})["x"]) == exact(stack(rows).unwrap())

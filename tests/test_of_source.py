@@ -3,7 +3,9 @@
 import datasets
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
+from tensordict import TensorDict
 from torch.utils import data
 
 from proofs_as_tests.model import exact
@@ -98,3 +100,58 @@ def test_given_the_order_batches_equal_pytorchs(make, collate):
     _, ours = DataLoader(make(source), 4, shuffle=True).epoch_collate(collate).unwrap()
     theirs = data.DataLoader(source, 4, sampler=[0, 4, 9, 2, 8, 6, 5, 7, 1, 3])
     assert exact([list(batch) for batch in ours]) == exact(list(theirs))
+
+
+class Doubled(datasets.Dataset):
+    def __getitem__(self, index):
+        return 2 * super().__getitem__(index)["x"]
+
+
+class Forwarding:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        return 2 * self.inner[index]["x"]
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+TABLE = datasets.Dataset.from_dict({"x": [1, 2]})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        Doubled(TABLE.data),
+        Forwarding(TABLE),
+        data.Subset(data.Subset(Doubled(TABLE.data), [1, 0]), [1, 0]),
+    ],
+)
+def test_an_inherited_getitems_does_not_skip_an_overriding_getitem(source):
+    assert Dataset.of_source(source).to_list() == [2, 4]
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_source_whose_length_has_changed_is_an_error_until_wrapped_anew(size):
+    source = Counting(3)
+    loader, _ = DataLoader(Dataset.of_source(source), 2).epoch().unwrap()
+    source.size = size
+    with pytest.raises(ValueError, match=f"had 3 samples.*has {size}.*of_source"):
+        loader.epoch()
+    assert Dataset.of_source(source).to_list() == list(range(size))
+
+
+def test_a_sparse_matrix_is_sent_to_of_arrays():
+    with pytest.raises(TypeError, match="of_arrays"):
+        Dataset.of_source(scipy.sparse.csr_array(np.eye(2)))
+
+
+@pytest.mark.parametrize("make", [Dataset.of_source, Dataset.of_list])
+def test_a_tensordict_is_indexed_by_position(make):
+    source = TensorDict(x=torch.arange(3), batch_size=3)
+    assert exact(stack(make(source).to_list()).unwrap()) == exact(source)

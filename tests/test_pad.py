@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from proofs_as_tests.model import exact
 from runtime_train import pad, pad_rows
 
-from .test_stack import Derived, Point
+from .test_stack import Derived, Point, nested
 
 
 def test_each_field_gets_its_own_fill():
@@ -89,6 +89,9 @@ def test_tensors_pad_as_pad_sequence_does(dtype):
         (pad(0), [np.ones(1), np.ones(2, "f4")], ["float64", "float32"]),
         (pad(0), [[1], 2], ["sample 1 has 2, which is not a sequence"]),
         (pad(0), [torch.tensor(1)], ["not a sequence"]),
+        (pad(0), [nested(torch.jagged)] * 2, ["sample 0 has a nested tensor"]),
+        (pad(0), [nested(torch.strided)], ["sample 0 has a nested tensor"]),
+        (pad(0), [torch.ones(2).to_sparse()], ["sample 0 has a sparse tensor"]),
         (pad(0), ["text"], ["a str that is no list or array"]),
         (pad(0), [scipy.sparse.eye(2).tocsr()], ["not a sequence"]),
         (pad(0), [{"ids": [1]}], ["name the fields"]),
@@ -115,6 +118,7 @@ def test_refusals(collate, samples, parts):
         (lambda: pad("<pad>"), TypeError, "must be a number"),
         (lambda: pad([[1], [2, 3]]), TypeError, "must be a number"),
         (lambda: pad(0, multiple_of=0), ValueError, "multiple_of"),
+        (lambda: pad(0, side="top"), ValueError, "'left' or 'right'"),
         (lambda: pad(0, length=-1), ValueError, "length"),
         (lambda: pad(0, length=10, multiple_of=8), ValueError, "not a multiple"),
         (lambda: pad({"a": 0}, masks=["a"]), TypeError, "masks must map"),

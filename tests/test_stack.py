@@ -1,6 +1,7 @@
 """`stack` on every kind of sample, and what it refuses."""
 
 import enum
+import warnings
 from collections import OrderedDict, UserDict, defaultdict, namedtuple
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -130,6 +131,11 @@ def deep(wrap, depth=5000):
     return sample
 
 
+def nested(layout):
+    with warnings.catch_warnings(action="ignore"):
+        return torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=layout)
+
+
 def cyclic(container):
     container[0] = container[1] = container
     return container
@@ -139,6 +145,8 @@ def cyclic(container):
     ("samples", "parts"),
     [
         ([], ["no samples"]),
+        ([torch.ones(1), nested(torch.jagged)], ["sample 1 has a nested tensor"]),
+        ([{"x": nested(torch.strided)}], ["['x']", "sample 0 has a nested tensor"]),
         ([None, None], ["sample 0 has no value, only None", "return the sample"]),
         (
             [[1, 2, 3], [4, 5]],

@@ -218,6 +218,8 @@ def _as_array(value: Tree, sample: int, like: Array) -> Array:
 
 def _join(framework: Framework, arrays: Sequence[Array], *, new_axis: bool) -> Array:
     """Arrays of one framework, joined once they agree in dtype, device and shape."""
+    if getattr(arrays[0], "is_nested", False):  # some would join, on the wrong axis
+        require_regular(arrays)
     if len({array.dtype for array in arrays}) > 1:
         require_alike(arrays, _label, "cast the field to one dtype in every sample")
     try:
@@ -225,6 +227,7 @@ def _join(framework: Framework, arrays: Sequence[Array], *, new_axis: bool) -> A
             return framework.stack(arrays)
         return framework.concatenate(arrays)
     except (ValueError, TypeError, RuntimeError):
+        require_regular(arrays)
         require_alike(arrays, _label, "keep the field on one device in every sample")
         if new_axis:
             repair = f"give the field the same axes throughout, {_TUPLE}"
@@ -233,6 +236,14 @@ def _join(framework: Framework, arrays: Sequence[Array], *, new_axis: bool) -> A
         repair = "only the first axis is padded, so resize the others to match"
         require_alike(arrays, _item_shape, repair)
         raise
+
+
+def require_regular(values: Sequence[Tree]) -> None:
+    """Refuse a nested or sparse tensor among these values."""
+    for at, value in enumerate(values):
+        refusal = operations(value).refusal(value)
+        if refusal:
+            raise Refusal([(at, refusal[0])], refusal[1])
 
 
 def _label(array: Array) -> str:

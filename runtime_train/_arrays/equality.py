@@ -68,6 +68,9 @@ def _equal_arrays(a: Tree, b: Tree, depth: int) -> bool:
     if framework_of(a) and framework_of(b):
         if tuple(a.shape) != tuple(b.shape) or _time_kind(a) != _time_kind(b):
             return False
+        hosts = operations(a).on_host(a), operations(b).on_host(b)
+        if hosts[0] is not None and hosts[1] is not None:  # JAX may compare 32 bits
+            a, b = hosts
         one_dtype = operations(a).label(a) == operations(b).label(b)
         if _time_kind(a) or (one_dtype and _is_plain(a) and _is_plain(b)):
             return bool(((a == b) | ((a != a) & (b != b))).all())

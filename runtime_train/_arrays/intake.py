@@ -7,17 +7,17 @@ from typing import cast
 import numpy as np
 
 from .._base.display import brief
-from .._base.refusal import Refusal, UnequalLengths
+from .._base.refusal import Refusal, UnequalLengths, deeper
 from .conversion import Kind, convert, kind_of
-from .frameworks import NUMPY, TORCH, framework_of
+from .frameworks import NUMPY, framework_of
 from .libraries import is_arrow_column, is_pandas_array
 from .libraries.arrow import flat_values
 from .libraries.frames import from_pandas
-from .memmaps import map_behind
+from .memmaps import is_memmap
 from .nodes import Tree
 from .numpy_arrays import Array, Host, is_host_numbers
 from .sequences import Sequences, end_to_end, lengths_of
-from .trees import copied
+from .trees import with_new_arrays
 
 
 def as_array(given: Tree, copy: bool) -> Array:
@@ -39,6 +39,8 @@ def kept(given: Tree, copy: bool) -> Array | Sequences:
         given = np.asarray(given)
     elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
         values = list(given)
+        if _has_memmaps(values):
+            return np.fromiter(values, object, len(values))
         return _as_sequences(values) or _from_values(values, copy)
     elif is_pandas_array(given):
         given = from_pandas(given, lambda column: as_array(column, copy=False))
@@ -52,18 +54,44 @@ def kept(given: Tree, copy: bool) -> Array | Sequences:
         )
         problem = f"{brief(given)}, which is not an array of rows"
         raise Refusal([(None, problem)], repair)
-    if framework is TORCH and (given.is_nested or str(given.layout) != "torch.strided"):
-        repair = "pass x.to_dense() if it is sparse, or list(x.unbind()) if nested"
-        raise Refusal([(None, "a sparse or nested tensor")], repair)
+    refusal = framework.refusal(given)
+    if refusal:
+        raise Refusal([(None, refusal[0])], refusal[1])
     if framework is NUMPY and given.dtype == object:
-        values = given.tolist()
-        if list in map(type, values):  # which stay lists, as `+` on arrays would add
-            return _from_values(values, copy)
-        return _as_sequences(values) or _from_values(values, copy)
-    mapped = map_behind(given)
-    if not copy or (mapped is not None and mapped.mode == "r"):
-        return framework.lent_column(given)
-    return framework.owned_column(given)
+        return _from_objects(given.tolist(), copy)
+    if copy:
+        return framework.owned_column(given)
+    return framework.lent_column(given)
+
+
+def _has_memmaps(values: list[Tree]) -> bool:
+    has_arrays = any(issubclass(cls, np.ndarray) for cls in set(map(type, values)))
+    return has_arrays and any(map(is_memmap, values))
+
+
+def _from_objects(values: list[Tree], copy: bool) -> Array | Sequences:
+    """An object array's contents. Its lists stay lists, as `+` on arrays would add."""
+    types = set(map(type, values))
+    sequences = None
+    if types == {np.ndarray}:
+        sequences = _as_sequences(list(map(_unwrapped, values)))
+    elif types == {list} and _is_plain(next(filter(None, values), [])):
+        sequences = _as_sequences(values)
+        sequences = sequences and sequences._replace(as_lists=True)
+    return sequences or _from_values(values, copy)
+
+
+def _unwrapped(row: Host) -> Tree:
+    """pandas has a list of lists from Arrow as an object array of arrays."""
+    return row.tolist() if row.dtype == object else row
+
+
+def _is_plain(row: list[Tree], depth: int = 0) -> bool:
+    """Whether it starts with one of Python's numbers, in lists alone."""
+    first = row[0] if row else None
+    if type(first) is list:
+        return _is_plain(first, deeper(depth))
+    return type(first) in (bool, int, float)
 
 
 def _from_values(values: list[Tree], copy: bool) -> Array | Sequences:
@@ -73,7 +101,7 @@ def _from_values(values: list[Tree], copy: bool) -> Array | Sequences:
     except UnequalLengths:
         array = None
     if array is None:
-        return as_objects(copied(values) if copy else values)
+        return as_objects(with_new_arrays(values) if copy else values)
     if getattr(array.dtype, "kind", "") == "O":
         return array
     return kept(array, copy)

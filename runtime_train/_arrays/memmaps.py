@@ -1,44 +1,123 @@
-"""Memory maps: recognise one behind a view, and pickle it as its path."""
+"""Memory maps: recognise one behind an array, and pickle it as a checked path."""
 
 import mmap
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
-import attrs
 import numpy as np
 
-from .._base.stored import Reduced, reduced, stored
-from .numpy_arrays import Array, Host
+from .._base.indices import evenly_spaced
+from .._base.stored import StandIn, stored
+from .numpy_arrays import Host
+from .overlap import Bytes, bytes_behind, geometry, viewed
+
+Check: TypeAlias = tuple[int, int, int]  # a start and a stop in a file, and a checksum
+
+_BLOCK = 4096
+_BLOCKS = 64
+_WORTH_ASKING = 2**20  # below this, copying costs less than asking the system
+_SYSTEMS_MAPS = Path("/proc/self/maps")
+_SHARED_MEMORY = "/dev/", "/memfd:", "/SYSV"
+
+_OPEN: WeakValueDictionary[tuple[object, ...], Bytes] = WeakValueDictionary()
 
 
-def map_behind(array: object) -> Array | None:
-    """The `np.memmap` that `array` is, or is a view of."""
-    # A sliding window's base is not an ndarray.
-    while hasattr(array, "__array_interface__"):
-        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
-            return array
-        array = getattr(array, "base", None)
+class Map(NamedTuple):
+    """The map that an array lies in."""
+
+    path: str | None  # None unless the file is there, and has what the array has
+    address: int = 0  # where the file's first byte is, or would be
+    writable: bool = True
+    checks: tuple[Check, ...] = ()  # of what must not change while it is in use
+
+
+def map_behind(array: Host) -> Map | None:
+    """The map that `array` is a view of, if there is one."""
+    if not array.size or array.dtype.hasobject:
+        return None
+    found = _numpys_map(array) or _systems_map(array)
+    if found is None or found.path is None or found.writable:
+        return found
+    return found._replace(checks=(*found.checks, _contents(array, found)))
+
+
+def is_memmap(value: object) -> bool:
+    """Whether this is a view of an `np.memmap`."""
+    return isinstance(_owner(value), np.memmap)
+
+
+def _owner(array: object) -> object:
+    """The `np.memmap` behind a view, or else the last object that it leads to."""
+    while getattr(array, "base", None) is not None:
+        base: object = array.base  # type: ignore[attr-defined]
+        if isinstance(array, np.memmap) and isinstance(base, mmap.mmap):
+            break
+        array = base
+    return array
+
+
+def _numpys_map(array: Host) -> Map | None:
+    root = _owner(array)
+    if not isinstance(root, np.memmap) or not isinstance(root.base, mmap.mmap):
+        return None
+    if root.filename is None or root.mode == "c":
+        return Map(None)
+    mapped_before = root.offset % mmap.ALLOCATIONGRANULARITY
+    header = np.frombuffer(root.base, np.uint8, mapped_before)  # says an .npy's dtype
+    check = root.offset - len(header), root.offset, _checksum(header)
+    address = root.ctypes.data - root.offset
+    return Map(str(root.filename), address, root.mode != "r", (check,))
+
+
+def _systems_map(array: Host) -> Map | None:
+    """For memory that NumPy does not own, such as a tensor's. Only Linux tells."""
+    if isinstance(_owner(array), np.ndarray) or not _SYSTEMS_MAPS.exists():
+        return None
+    if len(bytes_behind(array)[0]) < _WORTH_ASKING:
+        return None
+    for line in os.fsdecode(_SYSTEMS_MAPS.read_bytes()).splitlines():
+        span, _, rest = line.partition(" ")
+        start, _, stop = span.partition("-")
+        if int(stop, 16) > array.ctypes.data:
+            mode, offset, _, _, *name = rest.split(maxsplit=4)
+            return _listed_map("".join(name), mode, int(start, 16) - int(offset, 16))
     return None
 
 
-def by_path(array: Array) -> object:
-    """A stand-in that unpickles as the same bytes of the same file, or else `array`."""
-    root = map_behind(array)
-    if root is None or root.filename is None or root.mode == "c" or not array.size:
-        return array
-    # A view's own `offset` is stale.
-    offset = root.offset + array.ctypes.data - root.ctypes.data
-    return _Region(str(root.filename), array.shape, array.dtype, offset, array.strides)
+def _listed_map(name: str, mode: str, address: int) -> Map | None:
+    if not name.startswith("/") or name.startswith(_SHARED_MEMORY):
+        return None
+    has_own_writes = "w" in mode and "p" in mode
+    if has_own_writes or not os.path.exists(name):
+        return Map(None)
+    return Map(name, address, "w" in mode)
 
 
-@attrs.frozen
-class _Region:
-    path: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[np.generic]
-    offset: int
-    strides: tuple[int, ...]
+def _contents(array: Host, file: Map) -> Check:
+    memory, _ = bytes_behind(array)
+    start = memory.ctypes.data - file.address
+    return start, start + len(memory), _checksum(memory)
 
-    def __reduce__(self) -> Reduced:
-        return reduced("mapped region", **attrs.asdict(self, recurse=False))
+
+def _checksum(memory: Bytes) -> int:
+    """Of blocks from all over it, which are all of it up to 256 KiB."""
+    crc = 0
+    for block in evenly_spaced(-(-len(memory) // _BLOCK), _BLOCKS).tolist():
+        crc = zlib.crc32(memory[block * _BLOCK :][:_BLOCK].data, crc)
+    return crc
+
+
+def by_path(array: Host, file: Map) -> StandIn:
+    """Unpickles as the same bytes of the same file, which has a path."""
+    checks = file.checks
+    if file.writable:
+        checks += (_contents(array, file),)
+    where = {"path": file.path, "offset": array.ctypes.data - file.address}
+    return StandIn("mapped region", **where, **geometry(array), checks=checks)
 
 
 @stored("mapped region")
@@ -48,11 +127,30 @@ def reopen(
     dtype: np.dtype[np.generic],
     offset: int,
     strides: tuple[int, ...],
+    checks: Sequence[Check] = (),
 ) -> Host:
     """These bytes of a file, mapped for reading."""
     try:
-        return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)
+        memory = _opened(path)
+        array = viewed(memory, shape, dtype, offset, strides)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{path} is shorter than when it was mapped; restore the file"
         ) from error
+    plain = np.asarray(memory)
+    if any(_checksum(plain[start:stop]) != crc for start, stop, crc in checks):
+        raise ValueError(
+            f"{path} has changed since it was mapped; "
+            "restore the file, or build the dataset again"
+        )
+    return array
+
+
+def _opened(path: str) -> Bytes:
+    """One map of a file for all that use it, as each map keeps a descriptor."""
+    status = os.stat(path)
+    key = os.path.abspath(path), status.st_dev, status.st_ino, status.st_size
+    memory = _OPEN.get(key)
+    if memory is None:
+        memory = _OPEN[key] = np.memmap(path, mode="r")
+    return memory

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.indices import Indices, Mask, Order, as_slice
+from .._base.indices import Indices, Mask, Order, as_indices, as_slice
+from .overlap import footprint, overlapping_copy, overlapping_pickle
 
 Array: TypeAlias = Any  # of NumPy, PyTorch or JAX, which share no type
 Host: TypeAlias = NDArray[Any]  # a NumPy array of any dtype
@@ -28,6 +29,25 @@ class Framework:
             name = str(dtype if dtype.isnative else dtype.newbyteorder("="))
         return f"NumPy dtype {name}"
 
+    def on_host(self, array: Array) -> Host | None:
+        """Its values in NumPy, if they are at hand there."""
+        return self.memory(array)
+
+    def memory(self, array: Array) -> Host | None:
+        """A NumPy view of it, if it is one that may be mapped from a file."""
+        memory: Host = np.asanyarray(array)
+        return memory
+
+    def footprint(self, array: Array) -> int:
+        """How many bytes its data takes: less than `nbytes` if its rows overlap."""
+        return footprint(array)
+
+    def pickled(self, array: Array, host: object = None) -> object:
+        """What to pickle for it. `host`, if given, unpickles as its `memory`."""
+        if host is None and footprint(array) < array.nbytes:
+            return overlapping_pickle(array)
+        return host or array
+
     def copy(self, array: Array) -> Array:
         """An array that no write to `array` can reach."""
         if array.dtype.hasobject and array.dtype.kind != "T":
@@ -43,6 +63,9 @@ class Framework:
         array = np.asarray(array)
         if array.dtype.hasobject or not array.nbytes:
             return self.copy(array)
+        if footprint(array) < array.nbytes:
+            return overlapping_copy(array)
+        array = in_native_order(array)
         memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
         offset = -memory.ctypes.data % _CACHE_LINE
         column = np.ndarray(array.shape, array.dtype, memory, offset)
@@ -51,11 +74,19 @@ class Framework:
 
     def stack(self, arrays: Sequence[Array]) -> Array:
         """Join along a new first axis."""
-        return np.array(arrays)
+        return in_native_order(np.array(arrays))
 
     def concatenate(self, arrays: Sequence[Array]) -> Array:
         """Join along the first axis."""
-        return np.concatenate(arrays)
+        return in_native_order(np.concatenate(arrays))
+
+    def reshape(self, array: Array, shape: tuple[int, ...]) -> Array:
+        """The same values in another shape."""
+        return array.reshape(shape)
+
+    def refusal(self, array: Array) -> tuple[str, str] | None:
+        """What it is and its repair, if it is not an array of one shape."""
+        return None
 
     def from_host(self, host: Host, like: Array) -> Array:
         """A NumPy array moved to the framework and device of `like`."""
@@ -77,13 +108,14 @@ class Framework:
 
     def gatherer(self, columns: Sequence[Array], order: Order) -> Gather:
         """A function from a cut of `order` to new arrays of those rows."""
-        if isinstance(order, range):
+        if isinstance(order, range) and all(x.dtype.isnative for x in columns):
             views = [column[as_slice(order)] for column in columns]
             return lambda cut: [view[cut].copy() for view in views]
+        every = as_indices(order)
         takes = [_taker(column) for column in columns]
 
         def gather(cut: slice) -> list[Array]:
-            indices = order[cut]
+            indices = every[cut]
             return [take(indices, 0) for take in takes]
 
         return gather
@@ -130,10 +162,10 @@ def from_each_value(values: Host, shape: tuple[int, ...]) -> Host:
 def _taker(column: Host) -> Callable[[Indices, int], Host]:
     """`take`, unless the column is strided: that it would copy whole on every call."""
     flags = column.flags
-    if flags.c_contiguous and flags.aligned:
+    if flags.c_contiguous and flags.aligned and column.dtype.isnative:
         return column.take
     return partial(_take_strided, column)
 
 
 def _take_strided(column: Host, indices: Indices, _axis: int) -> Host:
-    return np.ascontiguousarray(column[indices])
+    return in_native_order(np.ascontiguousarray(column[indices]))

@@ -8,7 +8,7 @@ import numpy as np
 from .._base.display import brief
 from .._base.indices import Indices
 from .._base.refusal import Refusal
-from .conversion import concatenate
+from .conversion import concatenate, require_regular
 from .frameworks import TORCH, framework_of, framework_of_type
 from .nodes import Tree, is_node_type
 from .numpy_arrays import Array, Host
@@ -19,6 +19,7 @@ class Sequences(NamedTuple):
 
     values: Host
     lengths: Indices
+    as_lists: bool = False  # whether each is read as a list, not as an array
 
 
 def lengths_of(sequences: Sequence[Tree]) -> Indices:
@@ -30,7 +31,8 @@ def lengths_of(sequences: Sequence[Tree]) -> Indices:
         if set(map(framework_of_type, types)) == {TORCH}:  # whose `len` is slow
             return np.array([tensor.shape[0] for tensor in sequences], np.intp)
         return np.fromiter(map(len, sequences), np.intp, len(sequences))
-    except (TypeError, IndexError):
+    except (TypeError, IndexError, RuntimeError):
+        require_regular(sequences)
         at = next(at for at, value in enumerate(sequences) if not _has_length(value))
         problem = f"{brief(sequences[at])}, which is not a sequence"
         raise Refusal([(at, problem)], "pad only lists and arrays") from None
@@ -59,6 +61,7 @@ def end_to_end(sequences: Sequence[Tree], lengths: Indices) -> Array | None:
     if len(deciding) < len(sequences):
         sequences = [sequences[at] for at in deciding]
     try:
+        require_regular(sequences[:1])
         return concatenate(sequences)
     except Refusal as refusal:
         raise refusal.renumbered(deciding.__getitem__) from None

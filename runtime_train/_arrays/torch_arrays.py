@@ -1,9 +1,12 @@
 """The array operations on PyTorch tensors. Whoever holds one has imported PyTorch."""
 
 import sys
+import warnings
 from collections.abc import Hashable, Sequence
+from importlib import import_module
 
 from .._base.indices import Mask, Order, as_indices
+from .._base.stored import StandIn, stored
 from .numpy_arrays import Array, Framework, Gather, Host
 
 
@@ -12,6 +15,24 @@ class Torch(Framework):
 
     def label(self, array: Array) -> str:
         return f"dtype {array.dtype} on {array.device}"
+
+    def memory(self, array: Array) -> Host | None:
+        if self.refusal(array):
+            return None
+        return numpy_view(array.detach())
+
+    def footprint(self, array: Array) -> int:
+        return int(min(array.numel(), _extent(array)) * array.element_size())
+
+    def pickled(self, array: Array, host: object = None) -> object:
+        return array if host is None else StandIn("tensor", host=host)
+
+    def refusal(self, array: Array) -> tuple[str, str] | None:
+        if array.is_nested:
+            return "a nested tensor", "use list(x.unbind()), its rows"
+        if array.layout != sys.modules["torch"].strided:
+            return "a sparse tensor", "use x.to_dense()"
+        return None
 
     def copy(self, array: Array) -> Array:
         return array.clone()
@@ -22,9 +43,12 @@ class Torch(Framework):
     def owned_column(self, array: Array) -> Array:
         array = array.detach()
         host = numpy_view(array)
-        if host is None or not host.size:
+        if host is not None and host.size:
+            return sys.modules["torch"].from_numpy(super().owned_column(host))
+        if self.footprint(array) == array.nbytes:
             return array.clone()
-        return sys.modules["torch"].from_numpy(super().owned_column(host))
+        memory = array.as_strided([_extent(array)], [1]).clone()
+        return memory.as_strided(array.shape, array.stride())
 
     def stack(self, arrays: Sequence[Array]) -> Array:
         return sys.modules["torch"].stack(arrays)
@@ -66,3 +90,15 @@ def numpy_view(tensor: Array) -> Host | None:
     except (TypeError, RuntimeError):
         return None
     return host
+
+
+def _extent(tensor: Array) -> int:
+    """How many items of memory there are from its first to its last."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return int(1 + sum(max(size - 1, 0) * step for size, step in steps))
+
+
+@stored("tensor")
+def _tensor_over(host: Host) -> Array:
+    with warnings.catch_warnings(action="ignore"):  # that it is read-only, as it stays
+        return import_module("torch").from_numpy(host)

@@ -1,7 +1,7 @@
 """Nested samples: flatten them, map over them and copy them."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy as shallow_copy
 from functools import partial
 from operator import is_, itemgetter
@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.refusal import Path, deeper
 from .frameworks import framework_of_type, per_type
-from .libraries import is_pandas_type
+from .libraries import is_pandas_type, is_sparse_type, is_tensordict_type
 from .nodes import Assemble, Tree, assembler, children, is_node_type
 from .numpy_arrays import Host
 
@@ -66,6 +66,9 @@ def map_leaves(
     elif is_node_type(cls):
         fields = children(tree)
         values, assemble = fields.values(), assembler(tree, tuple(fields))
+        if cls is not dict and isinstance(tree, Mapping):
+            inner = partial(map_leaves, f, copy=copy, depth=depth + 1)
+            assemble = partial(_with_state, tree, assemble, inner)
     elif isinstance(tree, (list, deque)):
         values, assemble = tree, partial(_refilled, tree)
     else:
@@ -80,6 +83,23 @@ def map_leaves(
     return tree
 
 
+def _with_state(
+    old: Tree, assemble: Assemble, f: Callable[[Tree], Tree], values: Sequence[Tree]
+) -> Tree:
+    """A new mapping, with `f` of each attribute that is not its contents."""
+    new = assemble(values)
+    if is_tensordict_type(type(old)):
+        return new
+    keys = set(old)
+    for name, value in getattr(old, "__dict__", {}).items():
+        made = new.__dict__.get(name)
+        if name in keys or (isinstance(made, Mapping) and set(made) == keys):
+            continue
+        is_link = isinstance(value, type(old))  # such as to the mapping that holds it
+        new.__dict__[name] = value if is_link else f(value)
+    return new
+
+
 def _refilled(sequence: list[Tree] | deque[Tree], values: Sequence[Tree]) -> Tree:
     sequence = shallow_copy(sequence)
     sequence.clear()
@@ -87,13 +107,13 @@ def _refilled(sequence: list[Tree] | deque[Tree], values: Sequence[Tree]) -> Tre
     return sequence
 
 
-def copied(tree: Tree) -> Tree:
+def with_new_arrays(tree: Tree) -> Tree:
     """`tree` with new containers and arrays. Other objects are shared."""
     return map_leaves(copy_leaf, tree, copy=True)
 
 
 def copy_leaf(leaf: Tree) -> Tree:
-    """A copy of an array, a set or a pandas object. Anything else is itself."""
+    """A copy of an array, a set, or a pandas or SciPy object; or else itself."""
     framework = framework_of_type(type(leaf))
     if framework:
         return framework.copy(leaf)
@@ -111,6 +131,7 @@ def holds_containers(array: Host) -> bool:
 
 @per_type
 def is_opaque_type(cls: type) -> bool:
-    """Whether `copied` shares values of this type, as it sees nothing to copy."""
+    """Whether `copy_leaf` shares values of this type, as it sees nothing to copy."""
     container = is_node_type(cls) or issubclass(cls, list | deque | set | bytearray)
-    return not (container or framework_of_type(cls) or is_pandas_type(cls))
+    array = framework_of_type(cls) or is_pandas_type(cls) or is_sparse_type(cls)
+    return not (container or array)

@@ -33,6 +33,16 @@ def reduced(name: str, /, **arguments: object) -> Reduced:
     return restore, (name, arguments)
 
 
+class StandIn:
+    """Unpickles as what the maker of this name makes of these arguments."""
+
+    def __init__(self, name: str, /, **arguments: object) -> None:
+        self._reduced = reduced(name, **arguments)
+
+    def __reduce__(self) -> Reduced:
+        return self._reduced
+
+
 def stored(name: str) -> Callable[[Maker], Maker]:
     """Gives a class or a function its name in pickles.
 

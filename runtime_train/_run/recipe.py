@@ -7,8 +7,8 @@ from typing import Protocol, TypeAlias, TypeVar, get_args
 import attrs
 from numpy.random import Generator
 
+from .._arrays.copies import copied
 from .._arrays.nodes import Tree
-from .._arrays.trees import copied
 from .._base.arguments import function
 from .._base.display import brief
 from .._base.stored import stored

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._arrays.frameworks import framework_of
+from .._arrays.frameworks import framework_of, operations
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import flatten
@@ -74,6 +74,7 @@ def _gathered(
 
 def _in_steps(field: Tree, rows: int) -> Tree:
     if framework_of(field):
-        return field.reshape(len(field) // rows, rows, *field.shape[1:])
+        shape = len(field) // rows, rows, *field.shape[1:]
+        return operations(field).reshape(field, shape)
     size = len(field) if isinstance(field, list) else field.shape[0]  # or it is sparse
     return [field[at : at + rows] for at in range(0, size, rows)]

@@ -5,34 +5,51 @@ from typing import cast
 
 import numpy as np
 
-from .._arrays.frameworks import NUMPY, operations
-from .._arrays.memmaps import by_path, map_behind
+from .._arrays.frameworks import NUMPY, framework_of, operations
+from .._arrays.memmaps import Map, by_path, map_behind
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array, Gather, Host, is_host_numbers
-from .._arrays.trees import copied, holds_containers
+from .._arrays.trees import holds_containers, with_new_arrays
 from .._base.indices import Indices, Order
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
 
 
-@stored("array")
-def column_of(array: Array) -> "Dense":
-    """The column that keeps this array as it is."""
+def column_of(array: Array, file: Map | None = None) -> "Dense":
+    """The column that keeps this array as it is. `file` is the map that it lies in."""
     if operations(array) is not NUMPY:
-        return Dense(array)
+        return Dense(array, file)
     if holds_containers(array):
-        return Containers(array)
+        return Containers(array, file)
     if array.ndim == 1 and array.dtype.kind in "OUST":
-        return Objects(array)
-    return Dense(array)
+        return Objects(array, file)
+    return Dense(array, file)
+
+
+def file_behind(value: object) -> Map | None:
+    """The map that an array of any framework lies in, if there is one."""
+    framework = framework_of(value)
+    if framework is None:
+        return None
+    memory = framework.memory(value)
+    if memory is None or not memory.ndim:
+        return None
+    return map_behind(memory)
+
+
+@stored("array")
+def lent_column(array: Array) -> "Dense":
+    """`column_of` an array that may lie in a map."""
+    return column_of(array, file_behind(array))
 
 
 class Dense(Column):
     """An array of any framework. A batch of it is an array."""
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array, file: Map | None = None) -> None:
         self.array = array
         self.framework = operations(array)
+        self._file = file
         self.size = len(array)
         self.row_bytes = array.nbytes // max(self.size, 1)
         if self.framework is NUMPY:
@@ -59,24 +76,35 @@ class Dense(Column):
         rows: Host = self.framework.take(self.array, order)
         return rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])
 
-    def excerpt(self, order: Order) -> Column | None:
-        if map_behind(self.array) is not None:  # it may be larger than memory
+    def excerpt(self, order: Order) -> "Dense | None":
+        has_path = self._file is not None and self._file.path is not None
+        if has_path or self._expands(len(order)):
             return None
+        return column_of(self._taken(order))
+
+    def _expands(self, count: int) -> bool:
+        """Whether so many rows take more memory than all its overlapping ones do."""
+        footprint = self.framework.footprint(self.array)
+        return footprint < min(count, self.size) * self.row_bytes
+
+    def _taken(self, order: Order) -> Array:
         if isinstance(order, range) and order == range(self.size):
-            return self
-        return column_of(self.framework.take(self.array, order))
+            return self.array
+        return self.framework.take(self.array, order)
 
     def merged(self, order: Order, other: Column, other_order: Order) -> Column | None:
         if not isinstance(other, Dense):
             return None
-        ours = self.excerpt(order)
-        theirs = ours and other.excerpt(other_order)
-        if not (isinstance(ours, Dense) and isinstance(theirs, Dense)):
+        if any(each._file or each._expands(each.size) for each in (self, other)):
             return None
-        return column_of(self.framework.concatenate([ours.array, theirs.array]))
+        both = [self._taken(order), other._taken(other_order)]
+        return column_of(self.framework.concatenate(both))
 
     def __reduce__(self) -> Reduced:
-        return reduced("array", array=by_path(self.array))
+        host = None
+        if self._file is not None and self._file.path is not None:
+            host = by_path(cast(Host, self.framework.memory(self.array)), self._file)
+        return reduced("array", array=self.framework.pickled(self.array, host))
 
 
 class Objects(Dense):
@@ -91,7 +119,7 @@ class Containers(Dense):
     """Objects that hold arrays or containers: each is copied and stacked by itself."""
 
     def rows(self, order: Order) -> Iterable[Tree]:
-        return [copied(row) for row in super().rows(order)]
+        return [with_new_arrays(row) for row in super().rows(order)]
 
     @property
     def gather_key(self) -> Hashable | None:

@@ -6,7 +6,7 @@ from .._arrays.libraries.arrow import named_columns
 from .._arrays.nodes import Tree, assembler, children, is_node_type
 from .._arrays.sequences import Sequences
 from .._base.refusal import Refusal, deeper
-from .dense import column_of
+from .dense import column_of, file_behind
 from .indexed import Hdf5, Sparse, TensorDicts, Zarr
 from .ragged import Ragged
 from .tables import of_arrow, of_hugging_face
@@ -43,7 +43,8 @@ def _of_leaf(given: Tree, copy: bool) -> Tree:
         return Hdf5(given)
     if libraries.is_zarr_type(type(given)):
         return Zarr(given)
-    held = kept(given, copy)
+    file = file_behind(given)  # which may be larger than memory
+    held = kept(given, copy and file is None)
     if isinstance(held, Sequences):
         return Ragged.of(*held)
-    return column_of(held)
+    return column_of(held, file)

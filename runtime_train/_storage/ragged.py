@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from .._arrays.frameworks import NUMPY
+from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Host, from_each_value
+from .._arrays.sequences import Sequences
 from .._base.indices import Indices, Order, as_indices, bounds_of
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
@@ -13,6 +15,8 @@ from .._collate.protocol import Column
 
 class Ragged(Column):
     """Row `i` is `lengths[i]` items of a `shape`, from `starts[i]` of flat `values`."""
+
+    as_lists = False
 
     def __init__(
         self, values: Host, starts: Indices, lengths: Indices, shape: tuple[int, ...]
@@ -26,17 +30,18 @@ class Ragged(Column):
         count = int(lengths.sum()) * self._stride
         self.size = len(lengths)
         self.row_bytes = count * values.itemsize // max(self.size, 1)
-        self.layout = Ragged, NUMPY.label(values), shape
+        self.layout = type(self), NUMPY.label(values), shape
 
     @staticmethod
     @stored("ragged")
-    def of(values: Host, lengths: Indices) -> "Ragged":
+    def of(values: Host, lengths: Indices, as_lists: bool = False) -> "Ragged":
         """The rows whose items lie end to end along the first axis of `values`."""
         shape = values.shape[1:]
         starts = bounds_of(lengths * math.prod(shape))[:-1]
-        return Ragged(values.ravel(), starts, lengths, shape)
+        cls = RaggedLists if as_lists else Ragged
+        return cls(values.ravel(), starts, lengths, shape)
 
-    def rows(self, order: Order) -> list[Host]:
+    def rows(self, order: Order) -> list[Tree]:
         starts = self._starts[as_indices(order)].tolist()
         return [
             self._run(start, length).copy()
@@ -75,10 +80,20 @@ class Ragged(Column):
         starts = self._starts[as_indices(order)].tolist()
         lengths = self.lengths(order)
         runs = map(self._run, starts, lengths.tolist())  # `items` needs an index each
-        return Ragged.of(np.concatenate([empty, *runs]), lengths)
+        return Ragged.of(np.concatenate([empty, *runs]), lengths, self.as_lists)
 
     def __reduce__(self) -> Reduced:
         if np.array_equal(self._starts, bounds_of(self._lengths)[:-1] * self._stride):
             values = self._run(0, int(self._lengths.sum()))
-            return reduced("ragged", values=values, lengths=self._lengths)
+            held = Sequences(values, self._lengths, self.as_lists)
+            return reduced("ragged", **held._asdict())
         return self.excerpt(range(self.size)).__reduce__()
+
+
+class RaggedLists(Ragged):
+    """The same, whose rows are read as lists."""
+
+    as_lists = True
+
+    def rows(self, order: Order) -> list[Tree]:
+        return [row.tolist() for row in super().rows(order)]

@@ -1,11 +1,11 @@
 """`Samples`: what `Dataset.data` is. It shows a view as a plain immutable sequence."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, SupportsIndex, TypeVar, overload
 
 import attrs
 
-from .._arrays.libraries import is_pandas_type, is_table
+from .._arrays.libraries import is_table, is_tensordict_type
 from .._base.arguments import position
 from .._base.stored import stored
 from .store import Items
@@ -56,15 +56,23 @@ def samples_of(xs: Iterable[T]) -> Samples[T]:
         return Samples(xs)
     if isinstance(xs, Samples):
         return xs
-    if is_pandas_type(type(xs)) and is_table(xs):
+    name = type(xs).__name__
+    if is_table(xs):
         raise TypeError(
-            "iterating a DataFrame gives column names, not rows; use Dataset.of_arrays"
+            f"iterating a {name} goes by column, not by row; use Dataset.of_arrays"
         )
-    if isinstance(xs, dict) and xs and all(getattr(x, "ndim", 0) for x in xs.values()):
+    if _holds_columns(xs):
         raise TypeError(
-            "iterating a dict of arrays gives its keys, not rows; use Dataset.of_arrays"
+            f"iterating a {name} of columns gives its keys, not rows; "
+            "use Dataset.of_arrays, or pass list(...) of it for the keys"
         )
     return Samples(View.of(Items(tuple(xs))))
+
+
+def _holds_columns(xs: object) -> bool:
+    if not isinstance(xs, Mapping) or is_tensordict_type(type(xs)) or not xs:
+        return False
+    return all(isinstance(x, list) or getattr(x, "ndim", 0) for x in xs.values())
 
 
 class _HasData(Protocol[T_co]):

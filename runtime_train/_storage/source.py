@@ -3,7 +3,13 @@
 from collections.abc import Hashable, Mapping
 from typing import Protocol, TypeVar
 
-from .._arrays.libraries import is_pandas_type
+from .._arrays.frameworks import derives
+from .._arrays.libraries import (
+    is_arrow_table,
+    is_pandas_type,
+    is_sparse_type,
+    is_tensordict_type,
+)
 from .._arrays.nodes import Tree
 from .._base.display import brief, name_samples
 from .._base.indices import Indices, Order, as_ints
@@ -24,7 +30,7 @@ class MapStyle(Protocol[T_co]):
 
 @stored("source")
 class Source(Store[T_co]):
-    """The first `size` samples of a source."""
+    """The samples of a source, whose length stays `size`."""
 
     kind = "source"
     read_ahead = 1
@@ -50,7 +56,12 @@ class Source(Store[T_co]):
     def read(self, order: Order) -> list[T_co]:
         source = self.source
         indices = as_ints(order)
-        if indices and callable(getattr(source, "__getitems__", None)):
+        if len(source) != self.size:
+            raise ValueError(
+                f"the source had {self.size} samples, but now it has {len(source)}; "
+                "call Dataset.of_source again whenever its length changes"
+            )
+        if indices and _reads_together(source):
             return self._read_together(indices)
         samples = []
         try:
@@ -81,6 +92,23 @@ class Source(Store[T_co]):
         return reduced("source", source=self.source, size=self.size, key=self.key)
 
 
+def _reads_together(source: Tree) -> bool:
+    """Whether it has a `__getitems__` that no later `__getitem__` has overridden."""
+    if is_tensordict_type(type(source)):  # whose own gives a batch, not samples
+        return False
+    if derives(type(source), "torch.utils.data", "Subset"):
+        passes_on = getattr(source.dataset, "__getitems__", None)
+        if passes_on and not _reads_together(source.dataset):
+            return False
+    for owner in (source, *type(source).__mro__):
+        own = getattr(owner, "__dict__", {})
+        if "__getitems__" in own:
+            return callable(source.__getitems__)
+        if "__getitem__" in own:
+            return False
+    return False
+
+
 def _require_map_style(source: object) -> None:
     name = type(source).__name__
     streams = any(cls.__name__ == "IterableDataset" for cls in type(source).__mro__)
@@ -93,6 +121,10 @@ def _require_map_style(source: object) -> None:
         raise TypeError(
             f"a {name} is indexed by label, not position; use Dataset.of_arrays"
         )
+    if is_arrow_table(source) or is_sparse_type(type(source)):
+        raise TypeError(f"a {name} is not read sample by sample; use Dataset.of_arrays")
+    if is_tensordict_type(type(source)):
+        return
     if isinstance(source, Mapping) and source and 0 not in source:
         raise TypeError(
             f"a source is indexed from 0, but this {name} has the keys "

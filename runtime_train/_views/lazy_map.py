@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from .._arrays.copies import copied
 from .._arrays.nodes import Tree
-from .._arrays.trees import copied
 from .._base.arguments import function
 from .._base.indices import Indices, Order, as_ints
 from .._base.stored import Reduced, reduced, stored

@@ -65,6 +65,7 @@ class _Windows(Column):
         self._stride = stride
         self.size = len(range(0, column.size - length + 1, stride))
         self.row_bytes = column.row_bytes * length
+        self.batch_type = column.batch_type
         self.layout = _Windows, column.layout, length
         self._strided = self._as_strided() if self.size else None
 
