@@ -1,14 +1,15 @@
-"""`build_dataloader` against `torch.utils.data.DataLoader` with the same arguments."""
+"""Our PyTorch loaders against `torch.utils.data.DataLoader` with the same arguments."""
 
 import time
+import warnings
 
 import torch
 from torch.utils import data
 
-from runtime_train.pytorch import build_dataloader
+from runtime_train.pytorch import ReplayDataLoader, build_dataloader
 
-from .contenders import pytorch, random_array
-from .timing import drain, versus, versus_heading
+from .contenders import random_array
+from .timing import drain, duration, heading, race, ratio, row
 
 
 class Rows(data.Dataset):
@@ -26,29 +27,56 @@ class Rows(data.Dataset):
         return self.x[index], self.y[index]
 
 
+class Shuffling(data.Sampler):
+    def __len__(self):
+        return 20_000
+
+    def __iter__(self):
+        return iter(torch.randperm(len(self)).tolist())
+
+
 def main():
+    warnings.simplefilter("ignore")
     x, y = random_array((20_000, 16)), random_array(20_000, "int64")
     tensors = torch.from_numpy(x), torch.from_numpy(y)
-    versus_heading("Through `build_dataloader`")
-    _both("`TensorDataset`, 20,000 x 16, 64", data.TensorDataset(*tensors), 64)
-    _both("Map-style, NumPy rows, 64", Rows(x, y.tolist()), 64)
-    _both("Map-style, tensor rows, 64", Rows(*tensors), 64)
-    _both("Map-style, tensor rows, 8", Rows(*tensors), 8)
-    _both("Map-style, bare ints, 64", range(20_000), 64)
-    _both(
-        "Map-style, 1 ms a sample, 32, 2 workers",
-        Rows(x[:1024], y, 0.001),
-        32,
-        num_workers=2,
+    images = torch.from_numpy(random_array((2048, 3, 64, 64)))
+    heading(
+        "PyTorch's loaders",
+        "Workload",
+        "PyTorch",
+        "`ReplayDataLoader`",
+        "More a batch",
+        "`build_dataloader`",
     )
+    _row("`TensorDataset`, 64", data.TensorDataset(*tensors), 64)
+    _row("NumPy rows, 64", Rows(x, y.tolist()), 64)
+    _row("Tensor rows, 64", Rows(*tensors), 64)
+    _row("Tensor rows, 8", Rows(*tensors), 8)
+    _row("Bare ints, 64", range(20_000), 64)
+    _row("Bare ints, 64, a user's sampler", range(20_000), 64, sampler=Shuffling())
+    for name, dataset, batch_size in [
+        ("tensor rows, 313 batches", Rows(*tensors), 64),
+        ("tensor rows, 4 batches", Rows(tensors[0][:256], tensors[1]), 64),
+        ("3 MB a batch, 32 batches", Rows(images, y), 64),
+        ("1 ms a sample, 32 batches", Rows(x[:1024], y, 0.001), 32),
+        ("1 ms a sample, 4 batches", Rows(x[:128], y, 0.001), 32),
+    ]:
+        _row(f"2 workers, {name}", dataset, batch_size, num_workers=2)
+        persistent = {"num_workers": 2, "persistent_workers": True}
+        _row(f"2 persistent workers, {name}", dataset, batch_size, **persistent)
 
 
-def _both(workload, dataset, batch_size, num_workers=0):
-    loader = build_dataloader(
-        dataset, {"bs": batch_size, "shuffle": True, "num_workers": num_workers}
-    )
-    versus(
-        workload,
-        lambda: drain(loader),
-        {"PyTorch": pytorch(dataset, batch_size, num_workers=num_workers)},
-    )
+def _row(workload, dataset, batch_size, sampler=None, **options):
+    arguments = dataset, batch_size, sampler is None, sampler
+    loaders = {
+        "theirs": data.DataLoader(*arguments, **options),
+        "ours": ReplayDataLoader(*arguments, **options),
+    }
+    if "persistent_workers" not in options:
+        params = {"bs": batch_size, "shuffle": True, **options}
+        loaders["config"] = build_dataloader(dataset, params, sampler)
+    times = race({name: lambda x=each: drain(x) for name, each in loaders.items()})
+    theirs, ours = times["theirs"], times["ours"]
+    more = (ours - theirs) / len(loaders["ours"])
+    config = ratio(theirs, times["config"]) if "config" in times else ""
+    row(workload, duration(theirs), ratio(theirs, ours), f"{more * 1e6:.0f} µs", config)
