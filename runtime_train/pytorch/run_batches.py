@@ -12,7 +12,7 @@ from .._collate.protocol import Gathering
 from .._run.global_batch import GlobalBatch, Part
 from .._run.plan import Stage
 from .._run.run import Run
-from .._run.step import MicroStep, Step
+from .._run.step import UNBUILT, MicroStep, Step
 from .._storage.samples import view_of
 from .building import Builder
 from .tensors import as_tensors, pinned
@@ -110,8 +110,9 @@ class ServedStep(Step[Tree]):
         super().__init__(*task)
         self._builder = builder
 
-    def _build(self) -> Tree:
-        return self._builder.build(Rows.of(*self._held()))
+    @property
+    def batch(self) -> Tree:
+        return _batch_of(self)
 
     def split(self, k: SupportsIndex) -> tuple[MicroStep[Tree], ...]:
         pieces = super().split(k)
@@ -133,5 +134,12 @@ class _ServedMicroStep(MicroStep[Tree]):
         super().__init__(whole, part)
         self._builder = builder
 
-    def _build(self) -> Tree:
-        return self._builder.build(Rows.of(*self._held()))
+    @property
+    def batch(self) -> Tree:
+        return _batch_of(self)
+
+
+def _batch_of(step: ServedStep | _ServedMicroStep) -> Tree:
+    if step._batch is UNBUILT:
+        step._batch = step._builder.build(Rows.of(*step._held()))
+    return step._batch

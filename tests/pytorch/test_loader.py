@@ -9,7 +9,17 @@ import torch
 from torch.utils import data
 
 from proofs_as_tests import model
-from runtime_train import DataLoader, Dataset, ResultError, Run, Shard, by_length, stack
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    ResultError,
+    Run,
+    Shard,
+    by_length,
+    mixture,
+    reshuffled,
+    stack,
+)
 from runtime_train.pytorch import TorchLoader, seeded
 
 from ..support import python
@@ -292,6 +302,9 @@ def doubled(batch, rng):
         {"idle": "pad"},
         {"idle": "skip"},
         {"idle": "pad", "sampler": by_length(range(1, 11))},
+        {"idle": "pad", "sampler": by_length(range(1, 11), budget=12)},
+        {"idle": "fill", "sampler": reshuffled()},
+        {"idle": "fill", "sampler": mixture([4, 6], [3, 1])},
     ],
 )
 def test_each_option_of_a_run_gives_that_runs_steps(options, num_workers):
@@ -317,3 +330,15 @@ def test_a_steps_batch_and_micro_batches_replay_code_that_draws():
         assert torch.equal(loader.last_step.batch, batch)
         once, again = (lists(m.batch for m in loader.last_step.split(2)) for _ in "12")
         assert once == again
+
+
+def test_a_vast_epoch_is_served_and_resumed_with_no_order_in_memory():
+    def build(**options):
+        vast = DataLoader(Dataset.of_source(range(10**12)), 4)
+        return TorchLoader(vast, sampler=reshuffled(), **options)
+
+    first, again = build(num_workers=1), build()
+    batches = iter(first)
+    next(batches), next(batches)
+    again.load_state_dict(first.state_dict())
+    assert next(iter(again)).tolist() == next(batches).tolist()
