@@ -141,9 +141,12 @@ def _pytorch_class(name: str) -> type | None:
     from .pytorch import config, loader, sampling, seeded
 
     def go_on(self: Old, state: dict[str, Old], *first: object) -> None:
+        self.__class__ = type(self).__base__
+        if "_cursor" not in state:  # later releases store a loader under the same name
+            self.__setstate__(state)
+            return
         old = SimpleNamespace(**state)
         plan = old._given
-        self.__class__ = type(self).__base__
         self.__init__(
             *first,
             plan.schedule.loader,
@@ -159,7 +162,10 @@ def _pytorch_class(name: str) -> type | None:
         move(Place(*old._cursor.start))
 
     def go_on_configured(self: Old, state: dict[str, Old]) -> None:
-        go_on(self, state, state["_given"].schedule.loader.dataset, False)
+        if "_cursor" in state:
+            go_on(self, state, state["_given"].schedule.loader.dataset, False)
+        else:
+            go_on(self, state)
 
     return {
         "config._Configured": _stand_in(config._Configured, go_on_configured),

@@ -31,7 +31,12 @@ from runtime_train import (
     shuffle_pairs,
     stack,
 )
-from runtime_train.pytorch import TorchLoader, build_dataloader, seeded
+from runtime_train.pytorch import (
+    ReplayDataLoader,
+    TorchLoader,
+    build_dataloader,
+    seeded,
+)
 
 
 def total(xs: list[int]) -> float:
@@ -164,6 +169,12 @@ def the_type_names_are_public(
     run: Run[bytes] = Run(loader, collate, transform=transform, idle=idle)
     assert_type(attrs.evolve(run, shard=Shard(0, 2)), Run[bytes])
     return run.resume(saved).unwrap()[0].checkpoint()
+
+
+def a_replay_loader_is_one_of_pytorchs(dataset: data.Dataset[int]) -> None:
+    loader: data.DataLoader[int] = ReplayDataLoader(dataset, 2, shuffle=True)
+    for epoch, _ in ReplayDataLoader(loader.dataset).epochs(2):
+        assert_type(epoch, int)
 
 
 def a_loop_needs_no_check_for_none(loader: TorchLoader) -> float:

@@ -6,12 +6,20 @@ from weakref import WeakSet
 
 import attrs
 
+from .._base.stored import Reduced, reduced, stored
+
 
 class Witness(Protocol):
     """Evidence of the order in which the batches before a place came."""
 
     @property
     def digest(self) -> int: ...
+
+
+class Digest(NamedTuple):
+    """A witness as a state stores it."""
+
+    digest: int
 
 
 class Place(NamedTuple):
@@ -46,16 +54,16 @@ Driver: TypeAlias = Callable[[Visit], Place | None]
 class Position:
     """The first batch not handed out, and the place where the next pass begins.
 
-    With a driver, only the driver's passes move it. With none, each pass is the next
-    epoch, but a pass of one batch is a look unless it follows another.
+    While a driver or a holder has it, only their passes move it. Otherwise each pass is
+    the next epoch, but a pass of one batch is a look unless it follows another.
     """
 
     def __init__(self) -> None:
         self.driver: Driver | None = None
+        self.holders = 0  # loops that start their own passes, with `begin_at`
         self.place = Place(0)
-        self.is_new = True  # nothing has been loaded, chosen or served
         self.following = Place(0)  # where the next pass begins, unless told otherwise
-        self._loaded = False
+        self.is_loaded = False  # and no pass has used the load yet
         self._suggested: int | None = None
         self._chosen: int | None = None  # since the last load
         self._spent: set[int] = set()
@@ -89,33 +97,37 @@ class Position:
             return self.settled
         return self._look.reached
 
+    @property
+    def _is_driven(self) -> bool:
+        return self.driver is not None or self.holders > 0
+
     def jump(self, place: Place) -> None:
         """Go to `place`. Passes that have begun move the position no more."""
         self.place = self.following = place
         self._suggested, self._look, self._looks = None, None, 0
-        self._loaded = self.is_new = False
+        self.is_loaded = False
         self._turn += 1
 
     def load(self, place: Place) -> None:
         """Begin the next pass at `place`, with the epochs up to it served."""
         self.jump(place)
-        self._loaded, self._chosen = True, None
+        self.is_loaded, self._chosen = True, None
         self._spent.clear()
         self._spent_below = place.epoch + bool(place.step)
 
     def choose(self, epoch: int) -> None:
         """Begin the next pass at the top of `epoch`, unless a load is waiting."""
-        if self.driver is not None:
+        if self._is_driven:
             return
         # A look between two choices was all that the caller wanted of that epoch.
         moved_on = self._look is not None and self._chosen not in (None, epoch)
         self._chosen = epoch
-        if moved_on or not self._loaded:
+        if moved_on or not self.is_loaded:
             self.jump(Place(epoch))
 
     def suggest(self, epoch: int) -> None:
         """Make `epoch` the next that begins, unless it has been served."""
-        if self.driver is None and not self._overruling:
+        if not self._is_driven and not self._overruling:
             self._suggested = epoch
 
     def ignore_suggestions(self, visit: Visit) -> None:
@@ -128,8 +140,8 @@ class Position:
 
     def begin(self, visit: Visit) -> None:
         """Settle where a pass starts, as its first batch is asked for."""
-        if self.driver is not None:
-            start = self.driver(visit)
+        if self._is_driven:
+            start = self.driver and self.driver(visit)
             if start is None:
                 visit.start = visit.reached = Place(self.place.epoch)
             else:
@@ -180,14 +192,11 @@ class Position:
         if not self.is_aside(visit):
             self._move(visit)
 
-    def __reduce__(self) -> tuple[object, ...]:
+    def __reduce__(self) -> Reduced:
         """A copy goes on as a state saved now would."""
-        if self.is_new and self.saved[:2] == (0, 0):
-            return Position, ()
-        return Position, (), self.saved
-
-    def __setstate__(self, place: Place) -> None:
-        self.load(place)
+        epoch, step, witness = self.saved
+        digest = None if witness is None else witness.digest
+        return reduced("position", epoch=epoch, step=step, digest=digest)
 
     def _move(self, visit: Visit) -> None:
         if not visit.counted:
@@ -207,5 +216,13 @@ class Position:
             self._suggested = None
         self.place, self.following = visit.reached, Place(epoch + 1)
         self._look = None
-        self._loaded = self.is_new = False
+        self.is_loaded = False
         visit.counted = True
+
+
+@stored("position")
+def _position(epoch: int, step: int, digest: int | None) -> Position:
+    position = Position()
+    if epoch or step:
+        position.load(Place(epoch, step, None if digest is None else Digest(digest)))
+    return position

@@ -14,7 +14,6 @@ from .._arrays.nodes import Tree
 from .._base.arguments import flag, natural
 from .._base.display import brief
 from .._base.indices import Order
-from .._base.stored import stored
 from .._collate.protocol import Reader, Table
 from .._order.shard import Idle, Shard
 from .._run.run import Run
@@ -61,7 +60,7 @@ def build_dataloader(
     """
     if not hasattr(ds_params, "get"):
         raise TypeError(f"ds_params must be a mapping, not {brief(ds_params)}")
-    _refuse_slips(ds_params)
+    _refuse_slips(ds_params, sampler is not None)
 
     def setting(key: str, check: Callable[..., T], default: T, *limits: int) -> T:
         value = ds_params.get(key)
@@ -123,12 +122,15 @@ def _is_blank(entry: Any) -> bool:
     return entry is None or (hasattr(entry, "keys") and not entry.keys())
 
 
-def _refuse_slips(ds_params: Mapping[str, Any]) -> None:
+def _refuse_slips(ds_params: Mapping[str, Any], has_sampler: bool) -> None:
     """Other keys are the dataset's own, unless one stands where ours is missing."""
     for key in map(str, ds_params.keys()):
         near = difflib.get_close_matches(key.lower(), _KEYS, 1, _NEARLY)
         meant = _MEANT.get(key.lower()) or next(iter(near), None)
-        if meant is not None and meant not in ds_params:
+        answered = str(meant) in ds_params or (
+            has_sampler and meant == "sampler_params"
+        )
+        if meant is not None and not answered:
             raise ValueError(
                 f"ds_params has the key {key!r}, which would be ignored; write "
                 f"{meant!r}, or set {meant!r} too if {key!r} is the dataset's own"
@@ -154,7 +156,6 @@ def _samples(dataset: Any) -> tuple[Dataset[Any], Callable[[list[Any]], Tree]]:
     return Dataset.of_source(dataset), data.default_collate
 
 
-@stored("pytorch collate")
 @attrs.frozen
 class _CollateTensors:
     """PyTorch's collate, for samples that are tuples of tensors."""

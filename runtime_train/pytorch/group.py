@@ -7,10 +7,10 @@ read a loader alone.
 import json
 import os
 import sys
-import weakref
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias
+from weakref import WeakValueDictionary, proxy
 
 from torch import distributed
 
@@ -25,7 +25,7 @@ _SAME_ORDER = (
 )
 
 _trainers_shard: Shard | None = None
-_unnamed: "weakref.WeakKeyDictionary[Member, None]" = weakref.WeakKeyDictionary()
+_unnamed: "WeakValueDictionary[Member, Shared]" = WeakValueDictionary()
 _named: Counter[str] = Counter()
 
 
@@ -82,19 +82,20 @@ def use_shard(shard: Shard | None) -> None:
 class Member:
     """One rank's side of a shared loader."""
 
-    def __init__(self, loader: Shared) -> None:
-        self._loader = weakref.proxy(loader)
+    def __init__(self, loader: Shared, joined: bool = False) -> None:
+        self.joined = joined  # a copy of one that has joined needs no name
+        self._loader = proxy(loader)
         self._name: str | None = None
-        self._joined = False
         self._starts: Counter[int] = Counter()
-        _unnamed[self] = None
+        if not joined:
+            _unnamed[self] = loader
 
     def announce(self) -> None:
         """Name every loader that waits, and publish the seeds that rank 0 drew."""
         if size() == 1:
             return
-        for member in list(_unnamed):
-            terms = member._loader._terms()
+        for member, loader in list(_unnamed.items()):
+            terms = loader._terms()
             if terms is None:
                 continue
             del _unnamed[member]
@@ -106,7 +107,7 @@ class Member:
 
     def join(self) -> None:
         """Take rank 0's drawn seed. Raises `ValueError` if the ranks differ."""
-        if self._joined or size() == 1:
+        if self.joined or size() == 1:
             return
         terms = self._loader._terms()
         if terms is None:
@@ -125,11 +126,11 @@ class Member:
                 "samples would be repeated and lost; give every rank the same seed "
                 f"and data, as each takes its own part. {_SAME_ORDER}"
             )
-        self._joined = True
+        self.joined = True
 
     def compare_start(self, start: Place) -> None:
         """Raise `ValueError` if another rank began this pass somewhere else."""
-        if not self._joined or size() == 1 or not self._loader._terms().order_varies:
+        if self._name is None or size() == 1 or not self._loader._terms().order_varies:
             return
         moment = _collectives_so_far()
         self._starts = Counter({moment: self._starts[moment] + 1})

@@ -39,12 +39,6 @@ class Drawn(NamedTuple):
         return _half(self.first) << _HALF | _half(self.latest)
 
 
-class Stored(NamedTuple):
-    """The evidence that a state holds."""
-
-    digest: int
-
-
 def _half(keys: Keys) -> int:
     return digest(keys) % (1 << _HALF)
 

@@ -10,14 +10,14 @@ from torch.utils import data
 from .._base.arguments import natural
 from .._base.display import brief
 from .._run.checkpoint import FORMAT, Checkpoint
-from .._run.position import Place
+from .._run.position import Digest, Place
 from .._storage.fingerprint import Fingerprint, fingerprint
 from .._storage.source import Source
 from .._storage.view import View
 from ..result import ResultError, tag_error
 from . import group
 from .batch_keys import Draws, digest
-from .keyed_jobs import Stored, require_same_order
+from .keyed_jobs import require_same_order
 
 _SEALED = (
     *("format", "epoch", "batches_done", "seed", "rank", "size", "order"),
@@ -63,7 +63,7 @@ def read(
     if order is not None:
         require_same_order(order == saved["order"] or not saved["batches_done"])
     elif is_ours and saved["order"]:
-        witness = Stored(saved["order"])
+        witness = Digest(saved["order"])
     return saved["seed"], Place(saved["epoch"], saved["batches_done"], witness)
 
 

@@ -27,6 +27,7 @@ class _Hooks:
 
     def __init__(self) -> None:
         self._loaders: list[Loader] = []
+        self._stateful: list[Any] = []  # ours and others', as Lightning lists them
         self._places: list[Place] = []  # after the last step that was trained on
         self._in_step = self._passes_ended = False
         self._states: list[Checkpoint] = []  # these three wait for training to start
@@ -34,6 +35,8 @@ class _Hooks:
         self._begins_epoch = False
 
     def setup(self, trainer: Trainer, pl_module: object, stage: str) -> None:
+        if stage == "fit":
+            self._loaders = []
         # Loaders are asked their length before any hook can reach them.
         parallel = trainer.distributed_sampler_kwargs
         if parallel is not None:
@@ -61,7 +64,7 @@ class _Hooks:
 
     def on_train_start(self, trainer: Trainer, pl_module: object) -> None:
         states, self._states = self._states, []
-        self._loaders = _ours(trainer)
+        self._loaders, self._stateful = _ours(trainer), _stateful(trainer)
         self._in_step = self._passes_ended = False
         if not self._loaders:
             return
@@ -69,7 +72,7 @@ class _Hooks:
             self._load(trainer, states)
         for loader in self._loaders:
             loader._prepare()
-            if loader._position.is_new:
+            if loader._position.following == Place(0):  # no state, and no use
                 loader._position.suggest(trainer.current_epoch)
             _drive(trainer, loader, loader._position.upcoming)
         if _holds_next_batch(trainer):
@@ -90,7 +93,7 @@ class _Hooks:
                 loader._reseed(earlier[at]._seed)
                 epoch = earlier[at]._position.place.epoch
             _drive(trainer, loader, Place(epoch))
-        self._loaders = loaders
+        self._loaders, self._stateful = loaders, _stateful(trainer)
         self._places = [loader._position.place for loader in loaders]
 
     def on_train_batch_start(self, trainer: Trainer, *_: object) -> None:
@@ -123,17 +126,19 @@ class _Hooks:
         if batches.processed == batches.ready:  # a user's hook may run before ours
             self.on_train_batch_end(trainer)
         places = dict(zip(map(id, self._loaders), self._places, strict=True))
-        states = checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
-        for at, loader in enumerate(_stateful(trainer)):
-            if id(loader) in places:
-                states[at] = loader._state_at(places[id(loader)])
+        checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] = [
+            each._state_at(places[id(each)])
+            if id(each) in places
+            else each.state_dict()
+            for each in self._stateful
+        ]
         checkpoint[_KEY] = {
             "epochs": [place.epoch for place in self._places],
             "passes_ended": self._passes_ended,
         }
 
     def _load(self, trainer: Trainer, states: list[Checkpoint]) -> None:
-        stateful = _stateful(trainer)
+        stateful = self._stateful
         if len(stateful) != len(states):
             raise ValueError(
                 f"the checkpoint holds {len(states)} loaders' states, but there are "

@@ -4,13 +4,14 @@ import types
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 
 from .._arrays.trees import ATOMS
 
-_DEEPEST = 12
+_DEEPEST = 20
 _PROBED = 16  # a long container is searched on only if its first items hold something
 _ENDS = type, types.ModuleType, np.ndarray, np.generic, torch.Tensor
 _CODE_OF_OTHERS = "torch", "numpy", "runtime_train"
@@ -44,24 +45,25 @@ def find(wanted: Callable[[object], object], root: object) -> dict[str, object]:
     return found
 
 
-def _items(value: object) -> Iterator[object]:
-    if isinstance(value, dict):
+def _items(value: Any) -> Iterator[object]:
+    cls = type(value)  # `isinstance` would wake a lazy proxy, or believe it
+    if issubclass(cls, dict):
         return iter(dict.values(value))
-    if isinstance(value, list):
+    if issubclass(cls, list):
         return list.__iter__(value)
-    if isinstance(value, tuple):
+    if issubclass(cls, tuple):
         return tuple.__iter__(value)
     return iter(())
 
 
 def _attributes(value: object) -> Iterator[tuple[str, object]]:
-    if isinstance(value, types.FunctionType):
+    if type(value) is types.FunctionType:
         yield from _used_by(value)
-    elif isinstance(value, types.MethodType):
+    elif type(value) is types.MethodType:
         yield from (("self", value.__self__), ("function", value.__func__))
-    elif isinstance(value, types.BuiltinMethodType):
+    elif type(value) is types.BuiltinMethodType:
         yield "self", value.__self__
-    elif isinstance(value, partial):
+    elif type(value) is partial:
         yield from (("f", value.func), ("args", value.args), ("kw", value.keywords))
     elif type(value) not in (dict, list, tuple):
         yield from _fields(value)

@@ -28,7 +28,7 @@ from .building import Job
 from .held_generators import HeldGenerators, draw_seed, is_unseeded
 from .keyed_batches import Fetch, KeyedStep
 from .keyed_jobs import KeyedTask
-from .replaying import Courier, Replaying, endless
+from .replaying import Courier, Replaying, endless, tell_epoch
 from .sampler_copies import layers, listeners
 from .sampling import epoch_of
 from .tensor_columns import tensor_columns
@@ -113,6 +113,9 @@ class ReplayDataLoader(Replaying[KeyedTask], data.DataLoader[T_co]):  # type: ig
 
     def __len__(self) -> int:
         return data.DataLoader.__len__(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_probed": {}}
 
     @property
     def last_step(self) -> "KeyedStep | Any":
@@ -254,10 +257,8 @@ class ReplayDataLoader(Replaying[KeyedTask], data.DataLoader[T_co]):  # type: ig
 
     def _jobs(self, start: Place, aside: bool) -> Iterator[Job[KeyedTask]]:
         prepared = self._preparation is not None
-        if prepared and hasattr(
-            self.dataset, "set_epoch"
-        ):  # as Accelerate's loader does
-            self.dataset.set_epoch(start.epoch)
+        if prepared:
+            tell_epoch(self.dataset, start.epoch)
         draws = self._draws.copy() if aside else self._draws
         return keyed_jobs.jobs(draws, start, look_ahead=prepared)
 
@@ -268,13 +269,10 @@ class ReplayDataLoader(Replaying[KeyedTask], data.DataLoader[T_co]):  # type: ig
 
     def _state_at(self, place: Place) -> Checkpoint:
         size = keyed_state.size_of(self.dataset)
-        if (place.epoch, size) not in self._probed:  # it may be saved at every step
-            self._probed = {
-                (place.epoch, size): keyed_state.fingerprint_of(self.dataset)
-            }
-        return keyed_state.write(
-            self._draws, place, size, self._probed[place.epoch, size]
-        )
+        when = place.epoch, size
+        if when not in self._probed:  # it may be saved at every step
+            self._probed = {when: keyed_state.fingerprint_of(self.dataset)}
+        return keyed_state.write(self._draws, place, size, self._probed[when])
 
     def _restore(self, state: Mapping[str, Any], same_data: bool) -> Place:
         shared = self._terms() is not None

@@ -24,6 +24,12 @@ def endless(run: Run[Tree]) -> Run[Tree]:
     return attrs.evolve(run, epochs=sys.maxsize // run._plan.schedule.steps)
 
 
+def tell_epoch(dataset: object, epoch: int) -> None:
+    """Call a dataset's `set_epoch`, as a loader that Accelerate prepared does."""
+    if hasattr(dataset, "set_epoch"):
+        dataset.set_epoch(epoch)
+
+
 class Courier(Protocol):
     """A trainer's hand in one pass."""
 
@@ -88,24 +94,32 @@ class Replaying(ABC, Generic[Task]):
     def __getstate__(self) -> dict[str, object]:
         self._prepare()
         position = copy.copy(self._position)
-        own = {"_position": position, "_member": None, "_resting": None, "_last": None}
+        own = {
+            "_position": position,
+            "_member": self._member.joined,
+            "_resting": None,
+            "_last": None,
+        }
         return vars(self) | own
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
-        self._member = group.Member(self)
+        self._member = group.Member(self, joined=bool(state["_member"]))
 
     def _epochs(self, count: int) -> Iterator[tuple[int, "Pass[Task]"]]:
         self._prepare()
-        position, outer = self._position, self._position.driver
+        position = self._position
         start = position.settled
-        position.driver = lambda visit: None
+        position.holders += 1
         try:
             while start.epoch < count:
+                before = position.following
                 yield start.epoch, Pass(self, start)
                 start = Place(start.epoch + 1)
+                if position.is_loaded and position.following is not before:
+                    start = position.following  # the loop has rolled back
         finally:
-            position.driver = outer
+            position.holders -= 1
 
     def _prepare(self) -> None:
         """Catch up with the world outside, before the loader is used."""

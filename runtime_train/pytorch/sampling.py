@@ -8,7 +8,6 @@ import numpy as np
 from torch.utils import data
 
 from .._base.indices import as_ints, own_indices
-from .._base.stored import stored
 from .._order.samplers import in_order
 from .._order.seeds import Key, derive_rng
 from .._run.global_generators import call_seeded
@@ -43,7 +42,6 @@ def as_sampler(given: AnySampler | None) -> Sampler | None:
     return _Replayed(given)
 
 
-@stored("pytorch sampler")
 @attrs.frozen
 class _Replayed:
     sampler: Iterable[SupportsIndex]

@@ -16,6 +16,7 @@ import torch
 from torch.utils import data
 
 from .._arrays.nodes import Tree
+from .._base.stored import stored
 from .._run.global_generators import GeneratorsNeededError, torch_seed
 from .building import Blueprint, Builder, Job, Task
 from .reachable import find
@@ -26,6 +27,7 @@ _NEED_WORKERS = "timeout", "persistent_workers"
 Served: TypeAlias = tuple[Job[Task], Tree]
 
 
+@stored("worker options")
 @attrs.frozen
 class WorkerOptions:
     """The arguments of PyTorch's loader that concern its workers."""

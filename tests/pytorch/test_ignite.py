@@ -89,3 +89,41 @@ def test_a_checkpoint_of_release_0_1_resumes_to_the_same_batches():
     state = {"trainer": trainer, "loader": stored["config"]["state"]}
     trained, _ = train(earlier_programs()["config"](), state)
     assert trained == stored["config"]["batches"]
+
+
+def test_a_pass_before_the_run_shifts_a_resume_with_no_state_as_it_did_the_run(way):
+    def job(state=None):
+        loader = launch(way)
+        list(loader)
+        return train(loader, state, saves=False, max_epochs=3)
+
+    whole, saved = job()
+    assert whole == passes(launch(way), 4)[3:]
+    for done, state in saved[:-2]:
+        assert job(state)[0] == whole[done:]
+
+
+def test_an_engine_that_was_terminated_goes_on_in_mid_epoch(way):
+    loader, trained = launch(way), []
+    engine = Engine(lambda _, batch: trained.append(batch.tolist()))
+    engine.add_event_handler(Events.ITERATION_COMPLETED(once=4), engine.terminate)
+    for _ in range(2):
+        engine.run(loader, max_iters=9)
+    assert trained == passes(launch(way), 3)
+
+
+def test_a_loader_that_is_swapped_in_starts_at_its_top(way):
+    trained = []
+    engine = Engine(lambda _, batch: trained.append(batch.tolist()))
+    swap = Events.ITERATION_COMPLETED(once=2)
+    engine.add_event_handler(swap, lambda: engine.set_data(launch(way)))
+    engine.run([torch.zeros(1)] * 5)
+    assert trained[2:] == passes(launch(way), 1)
+
+
+def test_an_evaluator_gets_a_whole_epoch_each_time(way):
+    loader, seen = launch(way), []
+    engine = Engine(lambda _, batch: seen.append(batch.tolist()))
+    for _ in range(3):
+        engine.run(loader)
+    assert seen == passes(launch(way), 3)

@@ -9,6 +9,7 @@ import pytest
 import pytorch_lightning
 import torch
 from lightning.pytorch.callbacks import BasePredictionWriter, ModelCheckpoint
+from lightning.pytorch.tuner import Tuner
 from lightning.pytorch.utilities import CombinedLoader
 from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
@@ -306,3 +307,66 @@ def fabric_job(way, path, steps):
 def test_a_chain_of_resumes_under_fabric_is_exact(tmp_path, way, steps):
     jobs = [fabric_job(way, tmp_path / "saved", steps) for _ in range(12 // steps)]
     assert [batch for job in jobs for batch in job] == passes(launch(way), 4)
+
+
+class Iterating(Recorder):
+    def training_step(self, dataloader_iter):
+        batch, index, _ = next(dataloader_iter)
+        return super().training_step(batch, index)
+
+
+def test_a_step_that_fetches_its_own_batch_resumes(tmp_path, way):
+    options = {"module": Iterating, "max_epochs": 3}
+    whole = fit(way, None, tmp_path, EVERY_STEP, **options).trained
+    assert whole == passes(launch(way), 3)
+    for path, done in checkpoints(tmp_path):
+        assert fit(way, path, seed=1, **options).trained == whole[done:], done
+
+
+class Counting(lightning.Callback):
+    def __init__(self):
+        self.seen = []
+
+    def on_train_epoch_start(self, trainer, module):
+        self.seen.append(("epoch", trainer.current_epoch))
+
+    def on_train_batch_start(self, trainer, module, batch, index):
+        self.seen.append((trainer.current_epoch, index, trainer.global_step))
+
+    def on_validation_start(self, trainer, module):
+        self.seen.append(("validation", trainer.global_step))
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+@pytest.mark.parametrize(
+    "when", [EVERY_EPOCH, {"save_on_train_epoch_end": False}], ids=str
+)
+def test_lightnings_own_counts_and_hooks_go_on_as_if_uninterrupted(
+    tmp_path, limit, when
+):
+    options = {"validate": True, "num_sanity_val_steps": 0, **LIMITS[limit]}
+    whole, again = Counting(), Counting()
+    fit("replay", None, tmp_path, when, callbacks=[whole], **options)
+    fit("replay", tmp_path / "3.ckpt", callbacks=[again], **options)
+    assert again.seen == whole.seen[whole.seen.index(("epoch", 1)) :]
+
+
+def test_a_search_for_the_learning_rate_leaves_whole_epochs(tmp_path, way):
+    class Tuned(Recorder):
+        lr = 0.1
+
+    trainer = lightning.Trainer(max_epochs=2, default_root_dir=tmp_path, **QUIET)
+    module, loader = Tuned(), launch(way)
+    Tuner(trainer).lr_find(module, loader, num_training=4, update_attr=False)
+    module.trained.clear()
+    trainer.fit(module, loader)
+    assert list(map(len, module.trained)) == [4, 4, 2] * 2
+
+
+def test_a_checkpoint_that_is_saved_after_an_evaluation_still_resumes(tmp_path, way):
+    trainer = lightning.Trainer(max_steps=4, enable_checkpointing=False, **QUIET)
+    trainer.fit(Recorder(), launch(way))
+    trainer.validate(trainer.lightning_module, launch(way, shuffle=False))
+    trainer.save_checkpoint(tmp_path / "late.ckpt")
+    resumed = fit(way, tmp_path / "late.ckpt", seed=1, max_steps=9)
+    assert resumed.trained == passes(launch(way), 3)[4:]

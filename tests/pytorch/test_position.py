@@ -262,3 +262,22 @@ def test_a_state_of_tensors_resumes(way, whole):
     loader = launch(way)
     loader.load_state_dict({k: torch.tensor(v) for k, v in state_after(way, 1).items()})
     assert lists(loader) == whole[1:3]
+
+
+def test_a_load_inside_epochs_rolls_the_loop_back(way, whole):
+    loader, early, seen = launch(way), state_after(way, 2), []
+    for _, batches in loader.epochs(3):
+        for batch in batches:
+            seen.append(batch.tolist())
+            if len(seen) == 5:
+                loader.load_state_dict(early)
+                break
+    assert seen == whole[:5] + whole[2:9]
+
+
+def test_loops_of_epochs_that_end_out_of_turn_leave_the_loader_free(way, whole):
+    loader = launch(way)
+    first, second = loader.epochs(9), loader.epochs(9)
+    next(first), next(second)
+    first.close(), second.close()
+    assert passes(loader, 2) == whole[:6]

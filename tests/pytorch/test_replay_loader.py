@@ -168,7 +168,7 @@ def test_the_constructor_and_attributes_are_pytorchs():
     ours, theirs = ReplayDataLoader([1], **given), data.DataLoader([1], **given)
     assert parameters(ReplayDataLoader) == parameters(data.DataLoader)
     assert public(ours) | {"sampler": 0} == public(theirs) | {"sampler": 0}
-    assert isinstance(ours, data.DataLoader)
+    assert isinstance(ReplayDataLoader[int]([1]), data.DataLoader)
 
 
 def test_an_iterable_dataset_is_refused_by_name():

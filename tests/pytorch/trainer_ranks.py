@@ -1,5 +1,6 @@
 """The jobs for `test_trainers_on_ranks.py`, which one `torchrun` starts on 2 ranks."""
 
+import copy
 import sys
 import warnings
 from functools import partial
@@ -53,6 +54,8 @@ def by_hand(folder, way):
     loader = sharded(way, 0)
     if rank() == 1:
         next(iter(loader))
+    if rank() == 0:
+        next(iter(copy.deepcopy(loader)))
     steps = []
     for _, batches in loader.epochs(3):
         for batch in batches:
@@ -64,6 +67,8 @@ def by_hand(folder, way):
         again = sharded(way, 1)
         again.load_state_dict(state)
         resumed[done] = [b.tolist() for _, batches in again.epochs(3) for b in batches]
+    later = sharded(way, 2).state_dict()["seed"]
+    assert later == from_rank_0(later)
     return [batch for batch, _ in steps], resumed
 
 
