@@ -170,11 +170,11 @@ def _skip_first_batches(dataloader: object, num_batches: int = 0) -> object:
     if not isinstance(dataloader, Replaying):
         return skip_first_batches(dataloader, num_batches)
     dataloader._prepare()
-    start = dataloader._position.upcoming
-    if start.step != num_batches:
-        if not start.step and start.epoch and num_batches == len(dataloader):
-            return ()  # the state is at the top of the epoch after the skipped one
-        dataloader._position.load(Place(start.epoch, num_batches))
+    position = dataloader._position
+    if not position.is_loaded:
+        position.load(Place(position.upcoming.epoch, num_batches))
+    elif not position.place.step and num_batches == len(dataloader):
+        return ()  # the state is at the top of the epoch after the skipped one
     return dataloader
 
 

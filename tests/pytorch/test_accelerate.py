@@ -42,6 +42,14 @@ def test_any_resume_and_a_chain_of_them_is_exact(tmp_path, way, skips):
         assert seen + lists(loader) == whole[done : done // 3 * 3 + 6]
 
 
+def test_a_loaded_state_outranks_a_count_of_batches_to_skip(tmp_path):
+    accelerator, loader = start("replay", size=20)
+    list(zip(range(2), loader, strict=False))
+    accelerator.save_state(tmp_path)
+    accelerator.load_state(tmp_path)
+    assert len(list(accelerator.skip_first_batches(loader, 4))) == 3
+
+
 def test_skipping_needs_no_state():
     accelerator, loader = start("replay")
     rest = accelerator.skip_first_batches(loader, 2)
