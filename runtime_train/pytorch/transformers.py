@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
 import torch
 from accelerate.data_loader import BatchSamplerShard, DataLoaderShard
@@ -17,7 +17,7 @@ from ..dataset import Dataset
 from ..loader import DataLoader
 from ..result import ResultError
 from .loader import TorchLoader, with_loader
-from .replaying import Pass, Replaying
+from .replaying import Pass, Replaying, tell_epoch
 
 _KEY = "Replayable"
 _IGNORED = -100  # the label that adds nothing to a loss
@@ -46,15 +46,8 @@ class Replayable(_Base):
         if isinstance(stock, Replaying):
             return stock
         batches, shard = _batching(stock)
-        sampler = getattr(batches, "sampler", None)
-        if type(batches) is not data.BatchSampler or not isinstance(
-            sampler, data.Sampler
-        ):
-            raise TypeError(
-                "Replayable needs a map-style dataset in batches of one size; use no "
-                "IterableDataset, dispatch_batches or 'batch_rebalance'"
-            )
-        shuffle = isinstance(sampler, data.RandomSampler)
+        sampler = batches.sampler
+        shuffle = _only_shuffles(sampler, len(stock.dataset))
         args = self.args
         loader = DataLoader(
             Dataset.of_source(stock.dataset),
@@ -65,6 +58,7 @@ class Replayable(_Base):
         )
         plain = shuffle or type(sampler) is data.SequentialSampler
         return _Built(
+            stock.dataset,
             loader,
             stock.collate_fn,
             sampler=None if plain else sampler,
@@ -97,9 +91,9 @@ class Replayable(_Base):
             window.append(batch)
             counted.append(batch if weight else _unlabelled(batch))
         _, count = super().get_batch_samples(iter(counted), num_batches, device)
-        if count is not None and self.compute_loss_func is None:
-            # With a label a sample, many models take a mean and ignore the count.
-            count = None if window[0]["labels"].ndim == 1 else count
+        by_model = count is not None and self.compute_loss_func is None
+        if by_model and window[0]["labels"].ndim == 1:
+            return window, None  # with a label a sample, many models ignore the count
         return window, count
 
     def training_step(
@@ -131,19 +125,39 @@ def _unlabelled(batch: Tree) -> Tree:
 class _Built(TorchLoader):
     """The mixin's own loader, whose batch size follows the trainer's arguments."""
 
+    def __init__(self, source: object, *arguments: Any, **options: Any) -> None:
+        self._source = source
+        super().__init__(*arguments, **options)
 
-def _batching(stock: Any) -> tuple[object, Shard]:
+    @property
+    def dataset(self) -> object:
+        return self._source
+
+    def set_epoch(self, epoch: SupportsIndex) -> None:
+        super().set_epoch(epoch)
+        tell_epoch(self._source, int(epoch))
+
+
+def _batching(stock: Any) -> tuple[data.BatchSampler, Shard]:
     """A prepared loader's own batch sampler, and this rank's part."""
-    batches = getattr(stock, "batch_sampler", None)
-    if type(stock) is not DataLoaderShard or isinstance(
-        stock.dataset, data.IterableDataset
-    ):
-        return None, Shard(0, 1)
+    batches, shard = stock.batch_sampler, Shard(0, 1)
     if isinstance(batches, BatchSamplerShard):
-        return batches.batch_sampler, Shard(
-            batches.process_index, batches.num_processes
+        shard = Shard(batches.process_index, batches.num_processes)
+        batches = batches.batch_sampler
+    streams = isinstance(stock.dataset, data.IterableDataset)
+    prepared = type(stock) is DataLoaderShard
+    if streams or not prepared or type(batches) is not data.BatchSampler:
+        raise TypeError(
+            "Replayable needs a map-style dataset in batches of one size; use no "
+            "IterableDataset, dispatch_batches or 'batch_rebalance'"
         )
-    return batches, Shard(0, 1)
+    return batches, shard
+
+
+def _only_shuffles(sampler: object, size: int) -> bool:
+    if not isinstance(sampler, data.RandomSampler):
+        return False
+    return len(sampler) == size and not sampler.replacement
 
 
 class _Rest:
@@ -154,6 +168,7 @@ class _Rest:
         self._start = Place(0, skipped)
 
     def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
         self._start = Place(epoch, self._skipped)
 
     def __iter__(self) -> Pass[Any]:
@@ -178,7 +193,15 @@ class _Saving(TrainerCallback):
     ) -> None:
         loader = given["train_dataloader"]
         saved = _stored(state).get(_KEY)
-        if not isinstance(loader, Replaying) or saved is None or args.ignore_data_skip:
+        if not isinstance(loader, Replaying) or args.ignore_data_skip:
+            return
+        if saved is None:
+            if not float(state.epoch or 0).is_integer():
+                raise ResultError(
+                    "the checkpoint was saved in mid-epoch without Replayable, so in "
+                    "another order; resume from an epoch's end, or set "
+                    "ignore_data_skip=True to begin that epoch again"
+                )
             return
         window = _window(args, loader)
         if saved["window"] != window:

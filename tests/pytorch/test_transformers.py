@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 from torch.utils import data
 
 from runtime_train import ResultError
@@ -56,3 +57,30 @@ def test_a_stream_is_refused(tmp_path):
     job.train_dataset = Stream()
     with pytest.raises(TypeError, match="IterableDataset"):
         job.train()
+
+
+def test_a_stock_trainers_checkpoint_from_mid_epoch_is_an_error(tmp_path):
+    job = trainer("causal", tmp_path, 4, max_steps=2)
+    parts = job.model, job.args, job.data_collator, job.train_dataset
+    transformers.Trainer(*parts).train()
+    trained(trainer("causal", tmp_path / "again", 4), tmp_path / "checkpoint-2")
+    with pytest.raises(ResultError, match="without Replayable"):
+        trained(trainer("causal", tmp_path, 4), tmp_path / "checkpoint-1")
+
+
+def test_a_datasets_set_epoch_is_called_as_by_the_stock_trainer(tmp_path):
+    told = []
+
+    class Told(list):
+        set_epoch = told.append
+
+    job = trainer("causal", tmp_path, 4, save_strategy="no")
+    job.train_dataset = Told(job.train_dataset)
+    job.train()
+    assert told == [0, 1, 2]
+
+
+def test_a_trainers_own_sampler_is_kept(tmp_path):
+    job = trainer("causal", tmp_path, 4)
+    job._get_train_sampler = lambda texts: data.RandomSampler(texts, True, 40)
+    assert len(job.get_train_dataloader()) == 10
