@@ -11,6 +11,7 @@ SUITES = [
     "pytorch",
     "arrays",
     "samples",
+    "tables",
     "runs",
     "shapes",
     "operations",

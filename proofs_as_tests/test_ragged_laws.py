@@ -84,3 +84,11 @@ def test_any_structure_pads_or_is_refused_as_its_rows_are(tree, collate, gathere
     dataset = Dataset.of_arrays(tree)
     assert is_gathered(dataset, collate) == gathered
     check_pads_as_its_rows(dataset, collate, 0)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u1", "f4", "?"])
+@given(pads, seeds)
+def test_pad_equals_pad_on_rows_far_from_a_columns_ends(dtype, collate, seed):
+    rng = np.random.default_rng(seed)
+    xs = [rng.integers(1, 9, n).astype(dtype) for n in rng.integers(0, 8, 40)]
+    check_pads_as_its_rows(Dataset.of_arrays({"x": xs}), collate, seed)

@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 
 from proofs_as_tests.model import exact
-from runtime_train import DataLoader, Dataset, Run, balanced, pad, weighted
+from runtime_train import DataLoader, Dataset, Run, balanced, pad, stack, weighted
 
 from .support import is_gathered, script, whole
 
@@ -274,3 +274,18 @@ def test_a_forked_worker_does_not_copy_a_column_of_text(holder):
         os.wait()
     """
     assert int(script(code)) < 5_000_000  # of 40 MB
+
+
+@pytest.mark.parametrize("sizes", [[50_000, 50_000, 7], [7, 60_000, 40_000]])
+def test_a_long_epoch_over_mapped_chunks_gives_the_arrays_batches(sizes, tmp_path):
+    x = np.arange(3 * sum(sizes), dtype="i4").reshape(-1, 3)
+    table = pa.table({"x": pa.FixedSizeListArray.from_arrays(x.ravel(), 3)})
+    with pa.ipc.new_file(tmp_path / "x", table.schema) as writer:
+        for stop, size in zip(np.cumsum(sizes), sizes, strict=True):
+            writer.write_table(table[stop - size : stop])
+    table = pa.ipc.open_file(pa.memory_map(str(tmp_path / "x"))).read_all()
+    ours, plain = (
+        DataLoader(Dataset.of_arrays(given), 999, True).epoch_collate(stack).unwrap()[1]
+        for given in (table, {"x": x})
+    )
+    assert exact(ours) == exact(plain)

@@ -142,23 +142,6 @@ def in_native_order(array: Host) -> Host:
     return array.astype(array.dtype.newbyteorder("="))
 
 
-def from_each_value(values: Host, shape: tuple[int, ...]) -> Host:
-    """A view in which row `i` is the flat `values` from `i` on, in this shape.
-
-    >>> from_each_value(np.arange(4), (3,)).tolist()
-    [[0, 1, 2], [1, 2, 3]]
-    """
-    step = values.itemsize
-    strides = [step]
-    for extent in reversed(shape):
-        strides.insert(1, step)
-        step *= extent
-    count = len(values) - step // values.itemsize + 1
-    if count <= 0 or not step:
-        return np.empty((max(count, 0), *shape), values.dtype)
-    return np.ndarray((count, *shape), values.dtype, values, 0, strides)
-
-
 def _taker(column: Host) -> Callable[[Indices, int], Host]:
     """`take`, unless the column is strided: that it would copy whole on every call."""
     flags = column.flags

@@ -19,8 +19,8 @@ from .._base.indices import Indices, Mask, Order
 from .._base.refusal import Path, Refusal, deeper
 from .._base.stored import stored
 from ..result import Result
-from .pad_columns import Padding, Side, padding_gatherer
-from .protocol import Reader, Table
+from .pad_columns import Padding, padding_gatherer
+from .protocol import Reader, Side, Table
 from .stack import Fields, collated, split_fields, stack_field
 
 Fill: TypeAlias = complex | np.number[Any] | np.bool_ | Mapping[Any, "Fill"]

@@ -1,23 +1,25 @@
 """`pad` on whole columns, making no samples."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias, cast
+from functools import cache, lru_cache
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .._arrays.conversion import holds
 from .._arrays.frameworks import NUMPY
 from .._arrays.nodes import Assemble, Tree, assembler, children
 from .._arrays.numpy_arrays import Host
+from .._arrays.runs import WIDTHS_KEPT, Runs, runs_of
 from .._arrays.trees import flatten
-from .._base.indices import Indices, Mask, Order
+from .._base.indices import Indices, Order
 from .._base.refusal import Path
-from .protocol import Column, Group, Reader, Table
+from .protocol import Column, Group, Reader, Side, Table
 from .stack import stack_field
 
-Side: TypeAlias = Literal["left", "right"]
+Padder: TypeAlias = Callable[[slice], tuple[Host, Indices]]  # a field, and its lengths
+
+_BOOL = np.dtype(bool)
 
 
 class Padding(NamedTuple):
@@ -33,33 +35,52 @@ class Padding(NamedTuple):
             return False
         return holds(column.items(range(0)), self.fill)
 
-    def padded(self, column: Column, rows: Order) -> tuple[Host, Mask]:
-        """These rows at one width, and a mask that is true on the fill."""
-        lengths = cast(Indices, column.lengths(rows))
-        width = self.width(lengths)
-        missing = width - lengths
-        if self.side == "left":
-            gaps = _masks(width, True)[lengths]
-            batch = column.windows(rows, width, missing)
-        else:
-            gaps = _masks(width, False)[missing]
-            batch = column.windows(rows, width, None)
-        if batch is None:
-            return NUMPY.scatter(column.items(rows), ~gaps, self.fill), gaps
-        batch[gaps] = self.fill
-        return batch, gaps
+    def padder(self, column: Column, order: Order) -> Padder:
+        """From a cut of `order` to those rows at one width."""
+        _, width_of, side = self
+        every_length = cast(Indices, column.lengths(order))
+        windows = column.windows(order, side)
+        like = column.items(range(0))
+        fill = np.array(self.fill, like.dtype)
+        # Clearing bits takes half the time of a masked write, and tokens allow it.
+        clears = self.fill == 0 and like.ndim == 1 and like.dtype.kind in "iu"
+        over_items = (..., *[None] * (like.ndim - 1))
+        bits = _masks(side, like.dtype if clears else _BOOL)
+        masks = _masks(side, _BOOL)
+
+        def padded(cut: slice) -> tuple[Host, Indices]:
+            lengths = every_length[cut]
+            width = width_of(lengths)
+            batch = windows(cut, width)
+            if batch is None:
+                items = column.items(order[cut])
+                batch = NUMPY.scatter(items, masks(width)(lengths), self.fill)
+            elif clears:
+                batch &= bits(width)(lengths)
+            else:
+                np.copyto(batch, fill, where=~masks(width)(lengths)[over_items])
+            return batch, lengths
+
+        return padded
 
 
-def _masks(width: int, first: bool) -> Mask:
-    """Row `i` has `width - i` of `first`, and then `i` of its opposite."""
-    widest = 1 << width.bit_length()  # so that few tables are kept
-    start = widest - width
-    return _mask_table(widest, first)[start:, :width]
+@cache
+def _masks(side: Side, dtype: np.dtype[np.generic]) -> Callable[[int], Runs]:
+    """For a width, from lengths to rows with every bit set on items, none on fill."""
 
+    @cache
+    def edge(half: int) -> Host:
+        zeros = np.zeros(half, dtype)
+        halves = [zeros, np.invert(zeros)]
+        return np.concatenate(halves if side == "left" else halves[::-1])
 
-@lru_cache(maxsize=32)
-def _mask_table(width: int, first: bool) -> Mask:
-    return sliding_window_view(np.repeat([first, not first], width), width)
+    @lru_cache(WIDTHS_KEPT)
+    def of_width(width: int) -> Runs:
+        half = 1 << width.bit_length()  # so that widths share their memory
+        around_edge = edge(half)[half - width : half + width]
+        return runs_of(around_edge, (width,), 1 if side == "left" else -1)
+
+    return of_width
 
 
 def padding_gatherer(
@@ -72,28 +93,50 @@ def padding_gatherer(
     columns = table.columns
     if not all(p in columns and paddings[p].suits(columns[p]) for p in paddings):
         return None
-    names = {(key,): (masks[key],) for key, *_ in filter(None, columns) if key in masks}
-    shape = _with_masks(table, [name for (name,) in names.values()])
+    names = {path: masks[path[0]] for path in columns if path and path[0] in masks}
+    shape = _with_masks(table, list(names.values()))
     if shape is None:
         return None
     paths, assemble = shape
-    others = [path for path in columns if path not in paddings]
-    by_row = [path for path in others if columns[path].gather_key is None]
-    whole = [path for path in others if columns[path].gather_key is not None]
-    gather = Group([columns[path] for path in whole]).gatherer(order)
+    places = {path: at for at, path in enumerate(paths)}
+    others = {places[p]: column for p, column in columns.items() if p not in paddings}
+    stacked = _stacker(others, len(paths), order)
+    padders = []
+    for path, padding in paddings.items():
+        mask_at = places[(names[path],)] if path in names else None
+        padder = padding.padder(columns[path], order)
+        padders.append((places[path], padder, mask_at, _masks(padding.side, _BOOL)))
 
     def read(cut: slice) -> Tree:
-        rows = order[cut]
-        fields = dict(zip(whole, gather(cut), strict=True))
-        for path in by_row:
-            fields[path] = stack_field(list(columns[path].rows(rows)))
-        for path, padding in paddings.items():
-            fields[path], gaps = padding.padded(columns[path], rows)
-            if path in names:
-                fields[names[path]] = ~gaps
-        return assemble([fields[path] for path in paths])
+        fields = stacked(cut)
+        for at, padder, mask_at, of_width in padders:
+            fields[at], lengths = padder(cut)
+            if mask_at is not None:
+                fields[mask_at] = of_width(fields[at].shape[1])(lengths)
+        return assemble(fields)
 
     return read
+
+
+def _stacker(
+    columns: Mapping[int, Column], count: int, order: Order
+) -> Callable[[slice], list[Tree]]:
+    """From a cut to `count` fields, with `stack` of each column at its place."""
+    if not columns:
+        return lambda cut: [None] * count
+    whole = {at: each for at, each in columns.items() if each.gather_key is not None}
+    by_row = [(at, each) for at, each in columns.items() if at not in whole]
+    gather = Group(list(whole.values())).gatherer(order)
+
+    def stacked(cut: slice) -> list[Tree]:
+        fields: list[Tree] = [None] * count
+        for at, field in zip(whole, gather(cut), strict=True):
+            fields[at] = field
+        for at, column in by_row:
+            fields[at] = stack_field(list(column.rows(order[cut])))
+        return fields
+
+    return stacked
 
 
 def _with_masks(

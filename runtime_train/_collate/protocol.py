@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import itemgetter
-from typing import Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 from toolz import concat, groupby
@@ -20,6 +20,8 @@ B = TypeVar("B")
 
 Collate: TypeAlias = Callable[[list[T]], Ok[B] | Err | B]
 Reader: TypeAlias = Callable[[slice], Tree]  # from a cut to its batch, or an `Err`
+Side: TypeAlias = Literal["left", "right"]
+Windows: TypeAlias = Callable[[slice, int], Host | None]
 
 
 class Column(ABC):
@@ -57,12 +59,12 @@ class Column(ABC):
         """A new NumPy array of these rows' items, end to end, if it has `lengths`."""
         raise TypeError("a column with no lengths has no items")
 
-    def windows(self, order: Order, width: int, before: Indices | None) -> Host | None:
-        """These rows `width` wide, with any values around them, if that is quick.
+    def windows(self, order: Order, side: Side) -> Windows:
+        """From a cut of `order` and a width to those rows, made that wide quickly.
 
-        Each starts its row, or else comes after as many items as `before` says.
+        Any values make up the width, on this side. `None` leaves the cut to `items`.
         """
-        return None
+        return lambda cut, width: None
 
     def excerpt(self, order: Order) -> "Column | None":
         """These rows as a column in memory, or `None` if it is lent from a file."""

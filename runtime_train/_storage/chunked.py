@@ -1,17 +1,21 @@
 """`Chunked`: rows of one shape, in chunks that lie apart in one block of memory."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import cast
 
 import numpy as np
 
-from .._arrays.frameworks import NUMPY
-from .._arrays.numpy_arrays import Gather, Host, from_each_value, is_host_numbers
-from .._base.indices import Indices, Order, as_indices, bounds_of
+from .._arrays.nodes import Tree
+from .._arrays.numpy_arrays import Gather, Host
+from .._arrays.runs import runs_of
+from .._base.indices import Indices, Order, as_indices, bounds_of, compose
 from .._base.stored import Reduced
 from .._collate.protocol import Column
+from .._order.epoch import Computed
 from .dense import Dense
+
+_STARTS_AT_ONCE = 2**16
 
 
 class Chunked(Column):
@@ -26,51 +30,48 @@ class Chunked(Column):
         self._stride = math.prod(shape)
         self._ends = bounds[1:]
         self._shifts = starts - bounds[:-1] * self._stride
-        self._rows = from_each_value(values, shape)
+        is_even = sizes.max() == sizes[0] and (sizes[:-1] == sizes[0]).all()
+        self._even_size = sizes.item(0) if is_even else 0
+        self._runs = runs_of(values, shape)
+        self._empty = Dense(np.empty((0, *shape), values.dtype))
         self.size = int(bounds[-1])
         self.row_bytes = self._stride * values.itemsize
-        self.layout = Dense, NUMPY.label(values), shape
+        self.layout = self._empty.layout
 
-    def _chunks(self, indices: Indices) -> Indices:
-        return self._ends.searchsorted(indices, "right")
-
-    def _take(self, indices: Indices, chunks: Indices) -> Host:
-        starts = self._shifts[chunks]
-        starts += indices if self._stride == 1 else indices * self._stride
-        rows: Host = self._rows[starts]
-        return rows
-
-    def _array(self, order: Order) -> Host:
+    def _starts(self, order: Order) -> Indices:
         indices = as_indices(order)
-        return self._take(indices, self._chunks(indices))
+        if self._even_size:  # a division is ten times as fast as a search
+            chunks = indices // self._even_size
+        else:
+            chunks = self._ends.searchsorted(indices, "right")
+        return self._shifts.take(chunks) + indices * self._stride
 
-    def rows(self, order: Order) -> Iterable[Host]:
-        return self._array(order)
+    def rows(self, order: Order) -> Host:
+        return self._runs(self._starts(order))
 
     @property
     def gather_key(self) -> Hashable:
-        return Chunked, self._ends.tobytes()
+        return Chunked
 
     def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
-        takes = [column._take for column in cast("Sequence[Chunked]", columns)]
+        chunked = cast("Sequence[Chunked]", columns)
+        reads = [(each._runs, each._every_start(order)) for each in chunked]
+        return lambda cut: [runs(starts[cut]) for runs, starts in reads]
 
-        def gather(cut: slice) -> list[Host]:
-            indices = as_indices(order[cut])
-            chunks = self._chunks(indices)
-            return [take(indices, chunks) for take in takes]
-
-        return gather
+    def _every_start(self, order: Order) -> Tree:
+        """A block at a time if they are many, as an epoch's may outweigh the column."""
+        if len(order) <= _STARTS_AT_ONCE:
+            return self._starts(order)
+        return Computed(len(order), lambda at: self._starts(compose(order, at)))
 
     def lengths(self, order: Order) -> Indices | None:
-        if self._rows.ndim < 2 or not is_host_numbers(self._rows):
-            return None
-        return np.full(len(order), self._rows.shape[1], np.intp)
+        return self._empty.lengths(order)
 
     def items(self, order: Order) -> Host:
         return self.excerpt(order).items(range(len(order)))
 
     def excerpt(self, order: Order) -> Dense:
-        return Dense(self._array(order))
+        return Dense(self.rows(order))
 
     def __reduce__(self) -> Reduced:
         return self.excerpt(range(self.size)).__reduce__()

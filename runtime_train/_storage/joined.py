@@ -10,7 +10,7 @@ from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host
 from .._base.indices import Indices, Order, bounds_of, by_part
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Column
+from .._collate.protocol import Column, Side, Windows
 from .ragged import Ragged
 from .selection import Selection
 
@@ -90,6 +90,20 @@ class Joined(Column):
             return self._parts[0].items(order)
         part_by_part = Ragged.of(np.concatenate(items), np.concatenate(lengths))
         return part_by_part.items(np.concatenate(places).argsort())
+
+    def windows(self, order: Order, side: Side) -> Windows:
+        def read(cut: slice, width: int) -> Host | None:
+            picks, batch = order[cut], None
+            for part, positions, indices in by_part(self._bounds, picks):
+                rows = self._parts[part].windows(indices, side)(_ALL, width)
+                if rows is None:
+                    return None
+                if batch is None:
+                    batch = np.empty((len(picks), *rows.shape[1:]), rows.dtype)
+                batch[positions] = rows
+            return batch
+
+        return read
 
     def excerpt(self, order: Order) -> Column | None:
         parts, places = [], []

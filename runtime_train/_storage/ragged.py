@@ -1,16 +1,18 @@
 """`Ragged`: a column of sequences of unequal length, in one array."""
 
 import math
+from functools import lru_cache, partial
 
 import numpy as np
 
 from .._arrays.frameworks import NUMPY
 from .._arrays.nodes import Tree
-from .._arrays.numpy_arrays import Host, from_each_value
+from .._arrays.numpy_arrays import Host
+from .._arrays.runs import WIDTHS_KEPT, Runs, runs_of
 from .._arrays.sequences import Sequences
 from .._base.indices import Indices, Order, as_indices, bounds_of
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Column
+from .._collate.protocol import Column, Side, Windows
 
 
 class Ragged(Column):
@@ -26,7 +28,8 @@ class Ragged(Column):
         self._lengths = lengths
         self._shape = shape
         self._stride = math.prod(shape)
-        self._items = from_each_value(values, shape)
+        self._items = runs_of(values, shape)
+        self._windows = lru_cache(WIDTHS_KEPT)(partial(_windows_of, values, shape))
         count = int(lengths.sum()) * self._stride
         self.size = len(lengths)
         self.row_bytes = count * values.itemsize // max(self.size, 1)
@@ -62,18 +65,25 @@ class Ragged(Column):
         starts = shifts.repeat(lengths)
         if self._stride:
             starts += np.arange(0, len(starts) * self._stride, self._stride)
-        items: Host = self._items[starts]
-        return items
+        return self._items(starts)
 
-    def windows(self, order: Order, width: int, before: Indices | None) -> Host | None:
-        starts = self._starts[as_indices(order)]
-        if before is not None:
-            starts -= before * self._stride
-        every = from_each_value(self._values, (width, *self._shape))
-        if starts[starts.argmin()] < 0 or starts[starts.argmax()] >= len(every):
-            return None  # a window would reach past an end of the values
-        windows: Host = every[starts]
-        return windows
+    def windows(self, order: Order, side: Side) -> Windows:
+        edges = self._starts[as_indices(order)]
+        if side == "left":
+            edges += self.lengths(order) * self._stride
+
+        def read(cut: slice, width: int) -> Host | None:
+            starts = edges[cut]
+            if side == "left":
+                starts = starts - width * self._stride
+                if starts[starts.argmin()] < 0:  # which would count from the end
+                    return None
+            try:
+                return self._windows(width)(starts)
+            except IndexError:  # a window reaches past the last value
+                return None
+
+        return read
 
     def excerpt(self, order: Order) -> "Ragged":
         empty = self._run(0, 0)
@@ -97,3 +107,7 @@ class RaggedLists(Ragged):
 
     def rows(self, order: Order) -> list[Tree]:
         return [row.tolist() for row in super().rows(order)]
+
+
+def _windows_of(values: Host, shape: tuple[int, ...], width: int) -> Runs:
+    return runs_of(values, (width, *shape))
