@@ -4,7 +4,6 @@
 """
 
 import json
-from collections.abc import Sized
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from .._arrays.nodes import Tree
 from .._order.shard import Shard
 from .._run.position import Place
 from . import callers
+from .batch_keys import length_of
 from .building import Job
 from .loader import TorchLoader
 from .replay_loader import ReplayDataLoader
@@ -115,8 +115,7 @@ class Preparation:
         if total is not None and not accelerator.split_batches:
             total *= shard.world_size
         vars(loader).update(total_batch_size=total, device=accelerator.device)
-        if isinstance(loader.dataset, Sized):
-            vars(loader).update(total_dataset_length=len(loader.dataset))
+        vars(loader).update(total_dataset_length=length_of(loader.dataset))
         if "skip_first_batches" not in vars(accelerator):
             accelerator.skip_first_batches = _skip_first_batches
             accelerator.register_save_state_pre_hook(partial(_save, accelerator))
@@ -136,8 +135,8 @@ class _RunningPrepared(_Running):
         total = vars(loader)["total_batch_size"]
         samples = loader.sampler if loader.batch_size else loader.dataset
         drops = getattr(loader._index_sampler, "drop_last", False)
-        if total and not drops and isinstance(samples, Sized):
-            self.remainder = len(samples) % total
+        if total and not drops:
+            self.remainder = (length_of(samples) or 0) % total
 
     def deliver(self, job: Job[Any], batch: Tree) -> Tree:
         self._is_last = not job.reached.step

@@ -6,7 +6,7 @@ Its keys are whatever the dataset takes, and an epoch may have any length, or no
 import copy
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias, cast
 
 import attrs
@@ -41,6 +41,14 @@ class IndexArray(np.ndarray[Any, np.dtype[np.int64]]):
 def as_given(keys: Keys) -> Keys:
     """The keys as PyTorch's loader would pass them on."""
     return keys.tolist() if type(keys) is IndexArray else keys
+
+
+def length_of(value: Any) -> int | None:
+    """Its length, unless it has none, which some say by raising."""
+    try:
+        return len(value)
+    except (TypeError, NotImplementedError):
+        return None
 
 
 def digest(keys: Keys) -> int:
@@ -90,10 +98,7 @@ class Draws:
 
     def length(self) -> int | None:
         """How many batches the sampler says that an epoch has."""
-        try:
-            return len(self.sampler) if isinstance(self.sampler, Sized) else None
-        except (TypeError, NotImplementedError):
-            return None
+        return length_of(self.sampler)
 
     def epoch(self, epoch: int) -> Iterator[Keys]:
         """Each batch's keys, drawn when they are asked for."""

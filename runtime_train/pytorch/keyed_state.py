@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from torch.utils import data
@@ -16,7 +16,7 @@ from .._storage.source import Source
 from .._storage.view import View
 from ..result import ResultError, tag_error
 from . import group
-from .batch_keys import Draws, digest
+from .batch_keys import Draws, digest, length_of
 from .keyed_jobs import require_same_order
 
 _SEALED = (
@@ -27,7 +27,7 @@ _SEALED = (
 
 def size_of(dataset: object) -> int:
     """Its length, or 0 if only a sampler knows its keys."""
-    return len(dataset) if isinstance(dataset, Sized) else 0
+    return length_of(dataset) or 0
 
 
 def fingerprint_of(dataset: Any) -> Fingerprint:

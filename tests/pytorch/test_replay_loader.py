@@ -387,3 +387,15 @@ def test_an_index_out_of_range_is_pytorchs_error():
     loader = ReplayDataLoader(data.TensorDataset(torch.arange(3)), sampler=[3])
     with pytest.raises(IndexError):
         list(loader)
+
+
+def test_a_dataset_that_refuses_to_give_a_length_resumes():
+    class Keyed(Noisy):
+        def __len__(self):
+            raise NotImplementedError
+
+    first, again = (ReplayDataLoader(Keyed(), sampler=[5, 6, 7]) for _ in range(2))
+    batches = iter(first)
+    next(batches)
+    again.load_state_dict(first.state_dict())
+    assert lists(again) == lists(batches)

@@ -13,6 +13,7 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import distributed
+from torch.distributed.device_mesh import init_device_mesh
 from torch.utils import data
 
 from runtime_train import DataLoader, Dataset, ResultError
@@ -217,6 +218,14 @@ def gathered(folder):
     return results
 
 
+def tensor_parallel_accelerate(folder, way):
+    accelerator = Accelerator(cpu=True)
+    # As `parallelism_config` would set it.
+    mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp_shard", "tp"))
+    accelerator.state.device_mesh = mesh
+    return passes(accelerator.prepare(launch(way, seed=rank())), 2)
+
+
 def under_ignite(folder, way):
     options = {"max_epochs": 4, "epoch_length": 2, "sets_epoch": True}
     whole, saved = test_ignite.train(sharded(way, 0), **options)
@@ -263,7 +272,8 @@ def main(folder):
     for job in by_hand, under_ignite, under_lightning, tensor_parallel, under_fabric:
         jobs |= {f"{job.__name__} {way}": partial(job, way=way) for way in WAYS}
     jobs |= {job.__name__: job for job in (under_gatle_ignite, gathered)}
-    jobs |= {f"under_accelerate {w}": partial(under_accelerate, way=w) for w in WAYS}
+    for job in under_accelerate, tensor_parallel_accelerate:
+        jobs |= {f"{job.__name__} {way}": partial(job, way=way) for way in WAYS}
     jobs |= {kind: partial(under_hugging_face, kind=kind) for kind in KINDS}
     results = {}
     for name, job in jobs.items():
