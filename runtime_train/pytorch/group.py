@@ -8,7 +8,7 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from weakref import WeakValueDictionary, proxy
 
@@ -24,7 +24,9 @@ _SAME_ORDER = (
     "give a loader that is one rank's alone shard=Shard(0, 1)"
 )
 
-_trainers_shard: Shard | None = None
+# The trainers that are running, each with a way to ask for this rank's part.
+trainers: dict[str, Callable[[], Shard | None]] = {}
+
 _unnamed: "WeakValueDictionary[Member, Shared]" = WeakValueDictionary()
 _named: Counter[str] = Counter()
 
@@ -64,8 +66,10 @@ def rank() -> int:
 
 def data_parallel() -> Shard:
     """This rank's part of a batch. Ranks that hold one model between them share it."""
-    if _trainers_shard is not None:
-        return _trainers_shard
+    for name in ("lightning", "fabric"):
+        shard = name in trainers and trainers[name]()
+        if shard:
+            return shard
     if size() > 1 and "accelerate" in sys.modules:
         from .accelerate import mesh_shard
 
@@ -73,10 +77,11 @@ def data_parallel() -> Shard:
     return Shard(rank(), size())
 
 
-def use_shard(shard: Shard | None) -> None:
-    """Take a trainer's word for `data_parallel`, or stop doing so."""
-    global _trainers_shard
-    _trainers_shard = shard
+def shard_of(sampler_arguments: Mapping[str, int] | None) -> Shard | None:
+    """The part that a `DistributedSampler` with these arguments would take."""
+    if sampler_arguments is None:
+        return None
+    return Shard(sampler_arguments["rank"], sampler_arguments["num_replicas"])
 
 
 class Member:

@@ -8,7 +8,6 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
-from .._order.shard import Shard
 from .._run.checkpoint import Checkpoint
 from .._run.position import Place, Visit
 from . import group
@@ -38,12 +37,11 @@ class _Hooks:
         if stage == "fit":
             self._loaders = []
         # Loaders are asked their length before any hook can reach them.
-        parallel = trainer.distributed_sampler_kwargs
-        if parallel is not None:
-            group.use_shard(Shard(parallel["rank"], parallel["num_replicas"]))
+        arguments = trainer.distributed_sampler_kwargs
+        group.trainers["lightning"] = partial(group.shard_of, arguments)
 
     def teardown(self, trainer: Trainer, pl_module: object, stage: str) -> None:
-        group.use_shard(None)
+        group.trainers.pop("lightning", None)
         self._release()
 
     def on_exception(self, trainer: Trainer, pl_module: object, error: object) -> None:

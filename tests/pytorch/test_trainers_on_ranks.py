@@ -84,9 +84,9 @@ def test_lightning_gives_the_one_process_weights_and_metric(ranks):
     assert ranks[0]["weighted_lightning"] == pytest.approx((weight, 4.0), abs=1e-12)
 
 
-@pytest.mark.parametrize("job", ["tensor_parallel", "tensor_parallel_accelerate"])
+@pytest.mark.parametrize("job", ["", "_fabric", "_accelerate"])
 def test_tensor_parallel_ranks_get_the_same_whole_batches(ranks, way, job):
-    first, second = (rank[f"{job} {way}"] for rank in ranks)
+    first, second = (rank[f"tensor_parallel{job} {way}"] for rank in ranks)
     assert first == second
     assert list(map(len, first)) == [4, 4, 2] * 2
 

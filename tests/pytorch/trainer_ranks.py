@@ -1,6 +1,7 @@
 """The jobs for `test_trainers_on_ranks.py`, which one `torchrun` starts on 2 ranks."""
 
 import copy
+import gc
 import sys
 import warnings
 from functools import partial
@@ -11,6 +12,7 @@ import lightning
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
+from lightning.fabric.strategies import ModelParallelStrategy as FabricModelParallel
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
@@ -158,6 +160,16 @@ def tensor_parallel(folder, way):
     return test_lightning.fit(way, seed=rank(), **options).trained
 
 
+def tensor_parallel_fabric(folder, way):
+    strategy = FabricModelParallel(
+        lambda model, mesh: model, data_parallel_size=1, tensor_parallel_size=2
+    )
+    fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy=strategy)
+    fabric.launch()
+    loader = launch(way, seed=rank())
+    return passes(fabric.setup_dataloaders(loader) if way == "replay" else loader, 2)
+
+
 def in_jobs_of_two_steps(start, save):
     """The batches of four jobs, each of which goes on from the one before."""
     seen = []
@@ -269,7 +281,8 @@ def main(folder):
     warnings.simplefilter("ignore")
     distributed.init_process_group("gloo")
     jobs = {job.__name__: job for job in (disagreements, weighted_lightning)}
-    for job in by_hand, under_ignite, under_lightning, tensor_parallel, under_fabric:
+    lightnings = under_lightning, tensor_parallel, tensor_parallel_fabric, under_fabric
+    for job in by_hand, under_ignite, *lightnings:
         jobs |= {f"{job.__name__} {way}": partial(job, way=way) for way in WAYS}
     jobs |= {job.__name__: job for job in (under_gatle_ignite, gathered)}
     for job in under_accelerate, tensor_parallel_accelerate:
@@ -280,6 +293,7 @@ def main(folder):
         results[name] = job(folder / name)
         AcceleratorState._reset_state(reset_partial_state=True)
         GradientState._reset_state()
+        gc.collect()  # a `Fabric` that is left would speak for the next job
         distributed.barrier()
     torch.save(results, folder / f"{rank()}.pt")
     distributed.barrier()

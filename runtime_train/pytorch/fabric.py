@@ -1,0 +1,24 @@
+"""Fabric: which ranks share a batch, for loaders that it is never shown."""
+
+import weakref
+from functools import partial
+from typing import Any
+
+from .._order.shard import Shard
+from . import callers, group
+
+
+def watch() -> list[object]:
+    """The entry point for Fabric's callbacks. It adds none, but notes the `Fabric`."""
+    for package in ("lightning", "lightning_fabric"):
+        fabric = callers.calling_object(package, "__init__")
+        if fabric is not None:
+            group.trainers["fabric"] = partial(_shard, weakref.ref(fabric))
+    return []
+
+
+def _shard(reference: "weakref.ref[Any]") -> Shard | None:
+    fabric = reference()
+    if fabric is None or not fabric._launched:
+        return None
+    return group.shard_of(getattr(fabric.strategy, "distributed_sampler_kwargs", None))
