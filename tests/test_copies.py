@@ -14,7 +14,7 @@ import tokenizers
 from PIL import Image
 from transformers import PreTrainedTokenizerFast
 
-from runtime_train import DataLoader, Dataset, Run, pad
+from runtime_train import DataLoader, Dataset, Run, pad, stack
 
 from .support import whole
 
@@ -73,6 +73,19 @@ def test_an_edit_in_place_reaches_no_later_read(kind, make):
     loader = DataLoader(make([sample()]), 1)
     run = Run(loader, list, epochs=3, transform=lambda x, rng: edit(x))
     assert [step.batch for step in run] == [[1]] * 3
+
+
+@pytest.mark.parametrize(
+    ("collate", "image_in"),
+    [(stack, lambda batch: batch["x"][0]), (list, lambda batch: batch[0]["x"])],
+)
+def test_an_edit_by_a_batch_transform_reaches_no_later_read(collate, image_in):
+    def edit(batch, rng):
+        return brighten(image_in(batch))
+
+    loader = DataLoader(Dataset([{"x": Image.new("L", (1, 1)), "y": 0}]), 1)
+    run = Run(loader, collate, epochs=2, batch_transform=edit)
+    assert [step.batch for step in run] == [1, 1]
 
 
 def transformed(sample):

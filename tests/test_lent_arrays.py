@@ -177,3 +177,19 @@ def test_a_tensordict_is_copied_unless_it_is_mapped(tmp_path):
     assert (copied[0]["x"][0], lent[0]["x"][0]) == (0, 1)
     assert len(pickle.dumps(lent)) < 3000
     assert pickle.loads(pickle.dumps(lent))[5]["x"][0] == 1
+
+
+def test_a_resized_array_is_an_error_until_it_is_wrapped_anew(tmp_path):
+    array = in_zarr(X, tmp_path / "x")
+    dataset = Dataset.of_arrays(array)
+    array.resize((50, 6))
+    with pytest.raises(ValueError, match=r"had 100 rows.*has 50.*of_arrays"):
+        dataset.to_list()
+    assert len(Dataset.of_arrays(array).to_list()) == 50
+
+
+def test_every_kind_reaches_a_worker_process(tmp_path):
+    datasets.Dataset.from_dict({"x": X}).save_to_disk(tmp_path / "saved")
+    every = {kind: make(X, tmp_path / kind) for kind, make in KINDS.items()}
+    run = run_of(every | {"files": datasets.load_from_disk(tmp_path / "saved")})
+    assert list(run.prefetch(1, processes=True)) == list(run)

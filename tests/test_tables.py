@@ -289,3 +289,11 @@ def test_a_long_epoch_over_mapped_chunks_gives_the_arrays_batches(sizes, tmp_pat
         for given in (table, {"x": x})
     )
     assert exact(ours) == exact(plain)
+
+
+@pytest.mark.parametrize("first", [2, None])
+def test_a_hugging_face_array_feature_keeps_its_shape_and_dtype(first):
+    rows = [GRIDS[0], GRIDS[1, : first or 1]]
+    features = datasets.Features(x=datasets.Array2D((first, 3), "float32"))
+    source = datasets.Dataset.from_dict({"x": rows}, features)
+    assert exact(Dataset.of_arrays(source).to_list()) == exact([{"x": x} for x in rows])

@@ -4,16 +4,31 @@ from contextlib import suppress
 from copy import copy as shallow_copy
 from copy import deepcopy
 from inspect import isfunction
+from operator import is_
 from pathlib import PurePath
 
+from .._base.refusal import deeper
 from .frameworks import per_type
-from .nodes import Tree
-from .trees import copy_leaf, is_opaque_type, map_leaves
+from .nodes import Tree, assembler, children, is_node_type
+from .trees import ATOMS, copy_leaf, is_opaque_type, map_leaves
 
 
 def copied(tree: Tree) -> Tree:
     """A deep copy, but for handles such as locks and open files, which are shared."""
     return map_leaves(_copied_leaf, tree, copy=True)
+
+
+def with_lists_copied(batch: Tree, depth: int = 0) -> Tree:
+    """A batch's arrays are new, but its lists may hold the dataset's own objects."""
+    if type(batch) is list and not ATOMS.issuperset(map(type, batch)):
+        return copied(batch)
+    if not is_node_type(type(batch)):
+        return batch
+    fields = children(batch)
+    copies = [with_lists_copied(field, deeper(depth)) for field in fields.values()]
+    if all(map(is_, copies, fields.values())):
+        return batch
+    return assembler(batch, tuple(fields))(copies)
 
 
 def _copied_leaf(leaf: Tree) -> Tree:

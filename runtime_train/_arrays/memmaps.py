@@ -47,14 +47,16 @@ def map_behind(array: Host) -> Map | None:
 
 def is_memmap(value: object) -> bool:
     """Whether this is a view of an `np.memmap`."""
-    return isinstance(_owner(value), np.memmap)
+    owner = _owner(value)
+    return isinstance(owner, np.memmap) and owner.base is not None  # else it is a copy
 
 
 def _owner(array: object) -> object:
     """The `np.memmap` behind a view, or else the last object that it leads to."""
-    while getattr(array, "base", None) is not None:
-        base: object = array.base  # type: ignore[attr-defined]
-        if isinstance(array, np.memmap) and isinstance(base, mmap.mmap):
+    while hasattr(array, "__array_interface__"):  # a sliding window's is no ndarray
+        base = getattr(array, "base", None)
+        is_root = isinstance(array, np.memmap) and isinstance(base, mmap.mmap)
+        if is_root or base is None:
             break
         array = base
     return array

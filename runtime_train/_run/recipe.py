@@ -7,7 +7,7 @@ from typing import Protocol, TypeAlias, TypeVar, get_args
 import attrs
 from numpy.random import Generator
 
-from .._arrays.copies import copied
+from .._arrays.copies import copied, with_lists_copied
 from .._arrays.nodes import Tree
 from .._base.arguments import function
 from .._base.display import brief
@@ -95,7 +95,7 @@ class Recipe:
             return batch
         rng = derive_rng("batch", self.seed, number, self.shard.rank, *micro)
         try:
-            return self.batch_transform(batch, rng=rng)
+            return self.batch_transform(with_lists_copied(batch), rng=rng)
         except Exception as error:
             _explain(error, f"batch_transform(batch, rng=rng) on step {number}")
             raise

@@ -10,7 +10,7 @@ from .._arrays.memmaps import Map, by_path, map_behind
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array, Gather, Host, is_host_numbers
 from .._arrays.trees import holds_containers, with_new_arrays
-from .._base.indices import Indices, Order
+from .._base.indices import Indices, Order, as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
 
@@ -21,7 +21,9 @@ def column_of(array: Array, file: Map | None = None) -> "Dense":
         return Dense(array, file)
     if holds_containers(array):
         return Containers(array, file)
-    if array.ndim == 1 and array.dtype.kind in "OUST":
+    if array.ndim == 1 and array.dtype.kind == "T":
+        return Text(array, file)
+    if array.ndim == 1 and array.dtype.kind in "OUS":
         return Objects(array, file)
     return Dense(array, file)
 
@@ -113,6 +115,16 @@ class Objects(Dense):
     def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
         gather = super().gatherer(columns, order)
         return lambda cut: [list(rows) for rows in gather(cut)]
+
+
+class Text(Objects):
+    """Packed strings. Each is read alone, as a gather would first pack them anew."""
+
+    def rows(self, order: Order) -> list[Tree]:
+        return list(map(self.array.item, as_ints(order)))
+
+    def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
+        return lambda cut: [column.rows(order[cut]) for column in columns]
 
 
 class Containers(Dense):

@@ -114,6 +114,11 @@ class OnDisk(Indexed):
         self._empty = empty
 
     def _read(self, order: Order) -> Host:
+        if self.data.shape[0] != self.size:
+            raise ValueError(
+                f"the array had {self.size} rows, but now it has {self.data.shape[0]}; "
+                "call Dataset.of_arrays again whenever it is resized"
+            )
         if not len(order) or (isinstance(order, range) and order.step == 1):
             span = as_slice(order) if isinstance(order, range) else slice(0)
             return in_native_order(self.data[span])

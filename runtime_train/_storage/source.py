@@ -1,6 +1,7 @@
 """`Source`: a user's map-style dataset, read only on demand."""
 
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Protocol, TypeVar
 
 from .._arrays.frameworks import derives
@@ -61,7 +62,7 @@ class Source(Store[T_co]):
                 f"the source had {self.size} samples, but now it has {len(source)}; "
                 "call Dataset.of_source again whenever its length changes"
             )
-        if indices and _reads_together(source):
+        if indices and self._has_getitems:
             return self._read_together(indices)
         samples = []
         try:
@@ -74,6 +75,10 @@ class Source(Store[T_co]):
 
     def evidence(self, order: Indices) -> Tree:
         return [self.key, source_evidence(self.source, order, self.key is None)]
+
+    @cached_property
+    def _has_getitems(self) -> bool:
+        return _reads_together(self.source)
 
     def _read_together(self, indices: list[int]) -> list[T_co]:
         try:
