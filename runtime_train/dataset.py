@@ -118,7 +118,7 @@ class Dataset(Generic[T_co]):
     def of_arrays(tree: object, copy: bool = True) -> "Dataset[Any]": ...
     @staticmethod
     def of_arrays(tree: object, copy: bool = True) -> "Dataset[Any]":
-        """The rows of an array, or of nested tuples and dicts of arrays of one length.
+        """The rows of an array or a table, or of nested tuples and dicts of them.
 
         >>> Dataset.of_arrays({"x": [[1, 2], [3, 4]], "name": ["a", "b"]})[1]
         {'x': array([3, 4]), 'name': 'b'}

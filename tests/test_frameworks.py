@@ -86,6 +86,8 @@ def test_jax_random_keys_are_data_too():
     keys = jax.random.split(jax.random.key(0), 4)
     dataset = Dataset.of_arrays(keys[:3]).append(Dataset.of_arrays(keys[3:]))
     assert (DataLoader(dataset, 2).batches(stack).unwrap()[1][1] == keys[2:]).all()
+    run = Run(DataLoader(dataset, 2), stack, transform=lambda key, rng: key)
+    assert run.resume(run[0].checkpoint()).unwrap()[0] == run[1]
 
 
 def test_a_torch_loader_copies_jax_arrays_into_tensors():

@@ -42,6 +42,7 @@ def in_npz(x, path):
 KINDS = {
     "sparse matrix": lambda x, _: scipy.sparse.csr_matrix(x),
     "sparse array": lambda x, _: scipy.sparse.csc_array(x),
+    "sparse dict": lambda x, _: scipy.sparse.dok_array(x),
     "hdf5": in_hdf5,
     "hdf5 group": lambda x, path: in_hdf5(x, path).parent,
     "zarr": in_zarr,

@@ -211,3 +211,11 @@ def test_so_does_one_in_a_dtype_that_numpy_lacks():
     given[0, 0] = 2
     assert len(pickle.dumps(dataset)) < 100_000
     assert dataset[0][0] == 1
+
+
+@pytest.mark.parametrize(("copy", "seen"), [(True, 0), (False, 9)])
+def test_a_small_tensor_over_a_map_is_lent_only_when_asked(copy, seen, path):
+    given = MAPS["tensor"](path)[:10]
+    dataset = Dataset.of_arrays(given, copy=copy)
+    given[0, 0] = 9
+    assert dataset[0][0] == seen

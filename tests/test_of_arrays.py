@@ -36,6 +36,8 @@ from .support import is_gathered, whole
         (pa.array([[1], [2]], pa.list_(pa.int8())), np.int8([[1], [2]])),
         ([Path("a")], [Path("a")]),
         (pa.array([1, 2]), np.array([1, 2])),
+        (pa.array([[[1, 2]], [[3, 4]]]).to_pandas(), np.array([[[1, 2]], [[3, 4]]])),
+        (["\ud800", "a"], ["\ud800", "a"]),
         (pd.Series([10, 20, 30], index=[2, 0, 1]), np.array([10, 20, 30])),
         (pd.Series([2**62 + 1], dtype="Int64"), np.array([2**62 + 1])),
         (pd.Series([np.nan], dtype="float32"), np.float32([np.nan])),

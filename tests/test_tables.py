@@ -297,3 +297,18 @@ def test_a_hugging_face_array_feature_keeps_its_shape_and_dtype(first):
     features = datasets.Features(x=datasets.Array2D((first, 3), "float32"))
     source = datasets.Dataset.from_dict({"x": rows}, features)
     assert exact(Dataset.of_arrays(source).to_list()) == exact([{"x": x} for x in rows])
+
+
+def test_a_formats_type_is_not_applied():
+    source = datasets.Dataset.from_dict({"x": [0.1]}).with_format("torch")
+    assert exact(whole(source)) == exact({"x": np.array([0.1])})
+
+
+def test_an_arrow_file_pickles_as_its_path_only_through_hugging_face(tmp_path):
+    table, path = pa.table({"x": np.arange(9000)}), str(tmp_path / "x.arrow")
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table)
+    plain = Dataset.of_arrays(pa.ipc.open_stream(pa.memory_map(path)).read_all())
+    by_path = Dataset.of_arrays(datasets.Dataset.from_file(path))
+    assert len(pickle.dumps(by_path)) < 2000 < table.nbytes < len(pickle.dumps(plain))
+    assert plain == by_path

@@ -74,7 +74,8 @@ def _from_objects(values: list[Tree], copy: bool) -> Array | Sequences:
     types = set(map(type, values))
     sequences = None
     if types == {np.ndarray}:
-        sequences = _as_sequences(list(map(_unwrapped, values)))
+        values = list(map(_unwrapped, values))
+        sequences = _as_sequences(values)
     elif types == {list} and _is_plain(next(filter(None, values), [])):
         sequences = _as_sequences(values)
         sequences = sequences and sequences._replace(as_lists=True)
@@ -83,7 +84,9 @@ def _from_objects(values: list[Tree], copy: bool) -> Array | Sequences:
 
 def _unwrapped(row: Host) -> Tree:
     """pandas has a list of lists from Arrow as an object array of arrays."""
-    return row.tolist() if row.dtype == object else row
+    if row.dtype == object and row.size and type(row.flat[0]) is np.ndarray:
+        return row.tolist()
+    return row
 
 
 def _is_plain(row: list[Tree], depth: int = 0) -> bool:

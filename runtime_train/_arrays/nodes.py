@@ -14,7 +14,7 @@ import attrs
 
 from .._base.refusal import Refusal
 from .frameworks import per_type
-from .libraries import is_tensordict_type, is_zarr_type
+from .libraries import is_sparse_type, is_tensordict_type, is_zarr_type
 from .libraries.tensordicts import tensordict_assembler
 
 Tree: TypeAlias = Any  # a sample or a batch: nodes with anything at their leaves
@@ -29,7 +29,8 @@ def is_shape_type(cls: type) -> bool:
 @per_type
 def is_node_type(cls: type) -> bool:
     """Whether values of this type are nodes."""
-    if is_shape_type(cls) or is_zarr_type(cls):  # which is a dataclass
+    # A Zarr array is a dataclass, and one form of sparse matrix is a dict.
+    if is_shape_type(cls) or is_zarr_type(cls) or is_sparse_type(cls):
         return False
     return issubclass(cls, tuple | Mapping) or _record_fields(cls) is not None
 

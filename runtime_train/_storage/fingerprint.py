@@ -156,7 +156,7 @@ def _spread_values(array: Array) -> list[Tree]:
         if array.ndim and size > _ITEMS:
             array = array[np.unravel_index(evenly_spaced(size, _ITEMS), array.shape)]
         values: list[Tree] = array.reshape(-1).tolist()
-    except (RuntimeError, TypeError, NotImplementedError):  # sparse, meta, random keys
+    except (RuntimeError, TypeError, AttributeError):  # sparse, meta, random keys
         return []
     return values
 

@@ -32,6 +32,8 @@ def shown_columns(dataset: Foreign) -> list[str]:
 def _is_decoded(feature: Foreign) -> bool:
     if getattr(feature, "decode", False) is True:
         return True
+    if isinstance(feature, list):
+        return any(map(_is_decoded, feature))
     if not is_node_type(type(feature)):
         return False
     return any(map(_is_decoded, children(feature).values()))
