@@ -21,7 +21,9 @@ from .trees import with_new_arrays
 
 
 def as_array(given: Tree, copy: bool) -> Array:
-    """`kept`, for values that may not be sequences of unequal length."""
+    """`kept`, for values that must make one array, such as a sampler's weights."""
+    if is_arrow_column(given):
+        given = flat_values(given)
     held = kept(given, copy)
     if isinstance(held, Sequences):
         problem = "sequences of unequal length"
@@ -33,8 +35,6 @@ def kept(given: Tree, copy: bool) -> Array | Sequences:
     """`given` with a row for each sample. Text and the like go in an object array."""
     if kind_of(type(given)) is Kind.MASKED:
         convert([given])  # refuses it
-    if is_arrow_column(given):
-        given = flat_values(given)
     if hasattr(given, "typecode"):  # an `array.array` has a dtype of its own
         given = np.asarray(given)
     elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):

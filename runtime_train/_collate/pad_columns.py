@@ -39,7 +39,7 @@ class Padding(NamedTuple):
         """From a cut of `order` to those rows at one width."""
         _, width_of, side = self
         every_length = cast(Indices, column.lengths(order))
-        windows = column.windows(order, side)
+        widened = column.widened(order, side)
         like = column.items(range(0))
         fill = np.array(self.fill, like.dtype)
         # Clearing bits takes half the time of a masked write, and tokens allow it.
@@ -51,7 +51,7 @@ class Padding(NamedTuple):
         def padded(cut: slice) -> tuple[Host, Indices]:
             lengths = every_length[cut]
             width = width_of(lengths)
-            batch = windows(cut, width)
+            batch = widened(cut, width)
             if batch is None:
                 items = column.items(order[cut])
                 batch = NUMPY.scatter(items, masks(width)(lengths), self.fill)

@@ -21,7 +21,7 @@ B = TypeVar("B")
 Collate: TypeAlias = Callable[[list[T]], Ok[B] | Err | B]
 Reader: TypeAlias = Callable[[slice], Tree]  # from a cut to its batch, or an `Err`
 Side: TypeAlias = Literal["left", "right"]
-Windows: TypeAlias = Callable[[slice, int], Host | None]
+Widened: TypeAlias = Callable[[slice, int], Host | None]
 
 
 class Column(ABC):
@@ -59,7 +59,7 @@ class Column(ABC):
         """A new NumPy array of these rows' items, end to end, if it has `lengths`."""
         raise TypeError("a column with no lengths has no items")
 
-    def windows(self, order: Order, side: Side) -> Windows:
+    def widened(self, order: Order, side: Side) -> Widened:
         """From a cut of `order` and a width to those rows, made that wide quickly.
 
         Any values make up the width, on this side. `None` leaves the cut to `items`.

@@ -44,7 +44,9 @@ class Chunked(Column):
             chunks = indices // self._even_size
         else:
             chunks = self._ends.searchsorted(indices, "right")
-        return self._shifts.take(chunks) + indices * self._stride
+        starts: Indices = self._shifts.take(chunks)
+        starts += indices * self._stride
+        return starts
 
     def rows(self, order: Order) -> Host:
         return self._runs(self._starts(order))

@@ -10,7 +10,7 @@ from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host
 from .._base.indices import Indices, Order, bounds_of, by_part
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Column, Side, Windows
+from .._collate.protocol import Column, Side, Widened
 from .ragged import Ragged
 from .selection import Selection
 
@@ -91,11 +91,11 @@ class Joined(Column):
         part_by_part = Ragged.of(np.concatenate(items), np.concatenate(lengths))
         return part_by_part.items(np.concatenate(places).argsort())
 
-    def windows(self, order: Order, side: Side) -> Windows:
+    def widened(self, order: Order, side: Side) -> Widened:
         def read(cut: slice, width: int) -> Host | None:
             picks, batch = order[cut], None
             for part, positions, indices in by_part(self._bounds, picks):
-                rows = self._parts[part].windows(indices, side)(_ALL, width)
+                rows = self._parts[part].widened(indices, side)(_ALL, width)
                 if rows is None:
                     return None
                 if batch is None:

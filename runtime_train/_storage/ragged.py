@@ -12,7 +12,7 @@ from .._arrays.runs import WIDTHS_KEPT, Runs, runs_of
 from .._arrays.sequences import Sequences
 from .._base.indices import Indices, Order, as_indices, bounds_of
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Column, Side, Windows
+from .._collate.protocol import Column, Side, Widened
 
 
 class Ragged(Column):
@@ -67,7 +67,7 @@ class Ragged(Column):
             starts += np.arange(0, len(starts) * self._stride, self._stride)
         return self._items(starts)
 
-    def windows(self, order: Order, side: Side) -> Windows:
+    def widened(self, order: Order, side: Side) -> Widened:
         edges = self._starts[as_indices(order)]
         if side == "left":
             edges += self.lengths(order) * self._stride

@@ -7,7 +7,7 @@ from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host
 from .._base.indices import Indices, Order, compose
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Column, Side, Windows
+from .._collate.protocol import Column, Side, Widened
 
 
 @stored("selection")
@@ -42,8 +42,8 @@ class Selection(Column):
     def items(self, order: Order) -> Host:
         return self.column.items(compose(self.picks, order))
 
-    def windows(self, order: Order, side: Side) -> Windows:
-        return self.column.windows(compose(self.picks, order), side)
+    def widened(self, order: Order, side: Side) -> Widened:
+        return self.column.widened(compose(self.picks, order), side)
 
     def excerpt(self, order: Order) -> Column | None:
         picks = compose(self.picks, order)
