@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tensordict import TensorDict
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from proofs_as_tests import model
@@ -200,3 +201,11 @@ def test_the_core_imports_no_framework():
         print({"torch", "jax", "pandas", "pyarrow", "scipy"} & sys.modules.keys())
     """
     assert script(code) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "wrap", [torch.Tensor.bfloat16, lambda x: TensorDict(x=x, batch_size=len(x))]
+)
+def test_a_shuffled_dataset_of_tensors_reads_backwards(wrap):
+    shuffled = Dataset.of_arrays(wrap(torch.arange(5.0))).shuffle(0)[1]
+    assert shuffled[::-1] == Dataset(shuffled.to_list()[::-1])

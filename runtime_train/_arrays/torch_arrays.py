@@ -79,7 +79,8 @@ class Torch(Framework):
             on_host = super().gatherer([column.numpy() for column in columns], order)
             from_numpy = sys.modules["torch"].from_numpy
             return lambda cut: [*map(from_numpy, on_host(cut))]
-        indices = self.from_host(as_indices(order), columns[0])
+        on_cpu = as_indices(order).copy()  # as PyTorch takes no negative stride
+        indices = self.from_host(on_cpu, columns[0])
         return lambda cut: [column.index_select(0, indices[cut]) for column in columns]
 
 

@@ -90,7 +90,8 @@ class TensorDicts(Indexed):
         return TensorDicts(data if data.is_memmap() else data.detach())
 
     def batch(self, order: Order) -> Foreign:
-        return self.data[sys.modules["torch"].tensor(as_indices(order))]
+        indices = as_indices(order).copy()  # as PyTorch takes no negative stride
+        return self.data[sys.modules["torch"].from_numpy(indices)]
 
     def rows(self, order: Order) -> Iterable[Foreign]:
         return self.batch(order).unbind(0) if len(order) else ()
