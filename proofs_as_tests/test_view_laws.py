@@ -20,17 +20,17 @@ from runtime_train import (
     stack,
     windows,
 )
-from runtime_train._views import concat as concat_module
+from runtime_train._storage import view
 
 from . import model
 from .storage_laws import check_indistinguishable, programs
 from .strategies import datasets, seeds, tables
 
 
-@pytest.fixture(params=[-1, 2**22], ids=["as if vast", "small"], scope="module")
+@pytest.fixture(params=[0, 2**24], ids=["as if vast", "small"], scope="module")
 def _either_size(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(concat_module, "_INDEXED_UP_TO", request.param)
+        patch.setattr(view, "MOST_INDEXED", request.param)
         yield
 
 

@@ -143,3 +143,16 @@ def test_every_built_in_run_passes(run):
 def test_without_hypothesis_the_import_names_the_extra():
     code = "import sys; sys.modules['hypothesis'] = None; import runtime_train.testing"
     assert "runtime_train[testing]" in python("-c", code, check=False).stderr
+
+
+class Slotted:
+    __slots__ = ("x",)
+
+    def __init__(self, sample, rng):
+        self.x = random.random()
+
+
+def test_a_draw_kept_in_a_slot_is_found():
+    assert (
+        "batch[0]['x']" in check_replay(run_of(None, list, transform=Slotted)).message
+    )

@@ -1,13 +1,19 @@
 """A checkpoint refuses other data, and accepts the same data however it comes back."""
 
+import array
 import json
+import pickle
+import tracemalloc
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import datasets
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from torch.utils import data
 
 from runtime_train import (
@@ -29,7 +35,7 @@ NAMES = [f"images/{n}.jpg" for n in range(1000)]
 
 
 def run_of(dataset):
-    return Run(DataLoader(dataset, 10, shuffle=True), list)
+    return Run(DataLoader(dataset, 10), list)
 
 
 def resumed(saved_on, resumed_on, **options):
@@ -79,7 +85,41 @@ def swapped(seed):
     return order
 
 
+class Slotted:
+    __slots__ = ("text", "unset")
+
+    def __init__(self, text):
+        self.text = text
+
+
+def in_the_middle(small, size=10**5):
+    return concat(
+        [Dataset.of_source(range(size)), small, Dataset.of_source(range(size))]
+    )
+
+
+def beside_a_large_column(seed):
+    return np.c_[1.7e9 + np.arange(1000), np.array(permuted(X, seed))]
+
+
 BY_SEED = {
+    "a small part's key": lambda s: in_the_middle(Dataset.of_source(range(9), key=s)),
+    "a small part of a vast whole": lambda s: in_the_middle(Dataset(X + s), 10**12),
+    "a small part's split": lambda s: in_the_middle(
+        pack(random_split(Dataset([[n] for n in range(40)]), [30, 10], seed=s)[0], 1, 0)
+    ).shuffle(0)[1],
+    "the last of many wide parts": lambda s: concat(
+        Dataset.of_arrays(dict.fromkeys(range(20), X + (part == 9) * s))
+        for part in range(10)
+    ),
+    "beside a large column": lambda s: Dataset.of_arrays(beside_a_large_column(s)),
+    "lists beside a large column": lambda s: Dataset(beside_a_large_column(s).tolist()),
+    "a Dataset as a source": lambda s: Dataset.of_source(Dataset(X).shuffle(s)[1]),
+    "images": lambda s: Dataset([Image.new("L", (4, 4), s)] * 50),
+    "buffers": lambda s: Dataset([bytearray([s]), array.array("i", [s])] * 50),
+    "sets": lambda s: Dataset([{"a", s}] * 50),
+    "series": lambda s: Dataset([pd.Series([1.0, s])] * 50),
+    "slots": lambda s: Dataset(map(Slotted, permuted(NAMES, s))),
     "shuffle, split_at": lambda s: Dataset.of_arrays(X).shuffle(s)[1].split_at(800)[0],
     "random_split": lambda s: random_split(Dataset(X), [0.8, 0.2], seed=s)[0],
     "a split of a source": lambda s: Dataset.of_source(Counting(1000)).shuffle(s)[1],
@@ -126,6 +166,8 @@ BY_SEED = {
 def test_other_data_of_the_same_size_is_refused_unless_accepted(kind):
     make = BY_SEED[kind]
     assert isinstance(resumed(make(1), make(1)), Ok)
+    few = make(1)[5:45]  # whose pickle holds these samples alone
+    assert isinstance(resumed(few, pickle.loads(pickle.dumps(few))), Ok)
     message = resumed(make(1), make(2)).message
     assert "saved on other data" in message
     assert "same_data=False" in message
@@ -232,3 +274,40 @@ def test_odd_samples_have_a_fingerprint_too():
 def test_a_key_must_be_plain_data():
     with pytest.raises(TypeError, match="key must be plain data"):
         Dataset.of_source([1], key=[object()])
+
+
+class Caching:
+    def __init__(self, text):
+        self.text = text
+
+    @cached_property
+    def words(self):
+        return self.text.split("/")
+
+
+def test_what_reading_a_sample_loads_or_caches_changes_nothing(tmp_path):
+    Image.new("L", (4, 4), 7).save(tmp_path / "a.png")
+
+    def launch():
+        samples = [(Image.open(tmp_path / "a.png"), Caching(n)) for n in NAMES[:4]]
+        loader = DataLoader(Dataset(samples), 2)
+        return Run(loader, lambda xs: [(np.asarray(x), y.words) for x, y in xs])
+
+    step = launch()[0]
+    assert len(step.batch) == 2
+    assert isinstance(launch().resume(step.checkpoint()), Ok)
+
+
+def test_a_column_of_rounding_errors_is_accepted():
+    noise = np.full((1000, 1), 7e-9)
+    a, b = (Dataset.of_arrays(np.float32(np.c_[X, sign * noise])) for sign in (1, -1))
+    assert isinstance(resumed(a, b), Ok)
+
+
+def test_only_a_few_large_rows_are_read():
+    rows = Dataset.of_arrays(np.broadcast_to(np.float32(1), (100, 2**22)))  # of 16 MB
+    tracemalloc.start()
+    run_of(rows)[0].checkpoint()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6

@@ -97,7 +97,7 @@ def test_more_than_2_to_the_31_samples_batch_in_order_but_are_refused_a_shuffle(
     """
     refusal = (
         "cannot shuffle 2147483649 samples, as the limit is 2**31; "
-        "split the dataset first"
+        "use a Run with sampler=reshuffled()"
     )
     assert script(CAPPED + code, OPENBLAS_NUM_THREADS="1").splitlines() == [
         "[2147483646, 2147483647, -1]",
@@ -160,3 +160,18 @@ def test_any_step_of_a_trillion_samples_and_a_resume_there_need_little_memory():
         print(tracemalloc.get_traced_memory()[1] < 20e6)
     """
     assert script(CAPPED + code, OPENBLAS_NUM_THREADS="1").split() == ["True"] * 3
+
+
+def test_ten_billion_windows_on_disk_join_stream_compare_and_pickle(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, (10**10,)).flush()
+    code = """
+        import pickle
+        a, b = (windows(np.load(sys.argv[1], mmap_mode="r"), 64, 1) for _ in range(2))
+        for both in (concat([a[: 9 * 10**9], b[9:]]), a[: 10**9].append(b[: 10**9])):
+            loader = DataLoader(both, 4)
+            print(next(iter(Run(loader, stack))).batch.shape == (4, 64))
+            print(next(iter(loader.batches(stack).unwrap()[1])).shape == (4, 64))
+        print(concat([a, a]) == concat([a, a]), len(pickle.dumps(a[: 10**9])) < 2000)
+    """
+    done = script(CAPPED + code, tmp_path / "x.npy", OPENBLAS_NUM_THREADS="1")
+    assert done.split() == ["True"] * 6

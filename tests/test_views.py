@@ -165,3 +165,41 @@ def test_a_real_models_loss_on_a_packed_batch_is_its_loss_on_the_documents(atten
     ]
     torch.testing.assert_close(packed, sum(alone) / sum(len(x) - 1 for x in documents))
     assert not torch.isclose(model(ids, labels=labels).loss, packed, rtol=1e-3)
+
+
+def stops_at_3(n):
+    return [next(iter([n] * (n != 3)))]
+
+
+class Stopping(Counting):
+    def __getitem__(self, index):
+        return stops_at_3(index)
+
+
+@pytest.mark.parametrize(
+    "ds", [lazy_map(stops_at_3, DS), Dataset.of_source(Stopping(9))]
+)
+@pytest.mark.parametrize(
+    "read", [list, Dataset, lambda ds: ds.map(str), lambda ds: pack(ds, 4, 0)]
+)
+def test_stop_iteration_in_a_users_code_cuts_no_dataset_short(ds, read):
+    with pytest.raises(RuntimeError, match=r"StopIteration was raised .* sample 3"):
+        read(ds)
+
+
+def test_origins_keep_their_parts_through_a_pickle():
+    a, b = (Dataset([[n] for n in range(40)]) for _ in range(2))
+    few = concat([pack(a[:20], 1, 0), pack(a[20:], 1, 0), pack(b, 1, 0)]).take([25, 45])
+    for _ in range(2):
+        assert [origins(few, at)[0].part for at in range(2)] == [0, 1]
+        assert [origins(few, at)[0].row for at in range(2)] == [
+            x["input_ids"] for x in few
+        ]
+        few = pickle.loads(pickle.dumps(few))
+
+
+def test_one_packed_step_pickles_at_about_its_own_size():
+    documents = Dataset.of_arrays(np.ones((200_000, 8), np.int8)).shuffle(1)[1]
+    step = Run(DataLoader(pack(documents, 64, 0), 4, shuffle=True), stack)[7]
+    assert len(pickle.dumps(step)) < 5000
+    assert pickle.loads(pickle.dumps(step)) == step

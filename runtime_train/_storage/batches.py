@@ -15,7 +15,7 @@ from .._collate.protocol import Collate, Gathering, Reader
 from .._order.cuts import Even
 from .._order.epoch import Computed
 from ..result import Err, Ok, Result, ResultError
-from .view import View
+from .view import MOST_INDEXED, View
 
 T = TypeVar("T")
 B = TypeVar("B")
@@ -43,6 +43,19 @@ def gathers(view: View[T], collate: Collate[T, object]) -> bool:
 
 def reader(view: View[T], collate: Collate[T, object]) -> Reader:
     """From a cut of `view` to what the collate gives. It is prepared for many cuts."""
+    if view.size > MOST_INDEXED and isinstance(view.order, range):
+        return partial(read_once, view, range(view.size), collate)
+    return _prepared(view, collate)
+
+
+def read_once(
+    view: View[T], order: Order | Computed, collate: Collate[T, object], cut: slice
+) -> Tree:
+    """What `reader` gives for a cut of `order`, with nothing prepared for any other."""
+    return _prepared(view.pick(order[cut]), collate)(slice(None))
+
+
+def _prepared(view: View[T], collate: Collate[T, object]) -> Reader:
     return gatherer(view, collate) or (lambda cut: collate(view.read(cut)))
 
 
@@ -87,7 +100,7 @@ class Batches(Sequence[B_co]):
         if isinstance(key, slice):
             return attrs.evolve(self, numbers=self._numbers[key])
         number = self._numbers[position(key, len(self), "batches")]
-        read = partial(read_once, self._view, self._collate)
+        read = partial(read_once, self._view, range(self._view.size), self._collate)
         return next(self._built(read, range(number, number + 1)))
 
     def __iter__(self) -> Iterator[B_co]:
@@ -128,11 +141,6 @@ class Batches(Sequence[B_co]):
 
     def __repr__(self) -> str:
         return f"Batches({len(self)} of up to {self._cuts.largest} samples)"
-
-
-def read_once(view: View[T], collate: Collate[T, object], cut: slice) -> Tree:
-    """What `reader` gives for one cut, with nothing prepared for any other."""
-    return reader(View(view.store, view.order[cut]), collate)(slice(None))
 
 
 @stored("batches")

@@ -1,6 +1,6 @@
 """`Chain`: stores laid end to end."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import TypeVar, cast
 
@@ -11,6 +11,7 @@ from .._arrays.nodes import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, by_part
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Table
+from .evidence import shared_out
 from .joined import Joined
 from .store import Store
 
@@ -28,7 +29,14 @@ class Chain(Store[T_co]):
         self.kind = " + ".join(sorted({part.kind for part in parts}))
         self.read_ahead = min(part.read_ahead for part in parts)
         self.runs_user_code = any(part.runs_user_code for part in parts)
-        self.in_memory = any(part.in_memory for part in parts)
+
+    @cached_property
+    def in_memory(self) -> bool:  # type: ignore[override]
+        return any(part.in_memory for part in self._parts)
+
+    @property
+    def identity(self) -> Hashable:
+        return tuple(part.identity for part in self._parts)
 
     @property
     def parts(self) -> tuple[Store[T_co], ...]:
@@ -54,9 +62,10 @@ class Chain(Store[T_co]):
             rows[positions] = starts[part] + as_indices(own)
         return table, rows
 
-    def evidence(self, order: Indices) -> Tree:
-        groups = by_part(self.bounds, order)
-        return [self._parts[part].evidence(indices) for part, _, indices in groups]
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        shares = shared_out(self.bounds, order, count)
+        for part, (own, share) in zip(self._parts, shares, strict=True):
+            yield from part.evidence(own, share)
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
         needed = {part: own for part, _, own in by_part(self.bounds, indices)}
@@ -65,10 +74,10 @@ class Chain(Store[T_co]):
             tuple(each.excerpt(needed.get(at, indices[:0])) for at, each in parts)
         )
 
-    def originals(self) -> Iterable[Store[object]]:
+    def originals(self) -> Iterable[Hashable]:
         return concat(part.originals() for part in self._parts)
 
-    def origins(self, index: int) -> list[tuple[Store[object], int]]:
+    def origins(self, index: int) -> list[tuple[Hashable, int]]:
         part = int(self.bounds.searchsorted(index, "right")) - 1
         return self._parts[part].origins(index - self.bounds.item(part))
 

@@ -1,5 +1,8 @@
 """`Columns`: samples kept as columns, so that a batch is one gather for each field."""
 
+from collections.abc import Iterable
+from functools import cached_property
+
 from .._arrays import libraries
 from .._arrays.intake import kept
 from .._arrays.libraries.arrow import named_columns
@@ -11,13 +14,15 @@ from .._base.refusal import Refusal, deeper, field_name
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Table
 from .dense import column_of, file_behind
+from .evidence import spread
 from .indexed import Hdf5, Sparse, TensorDicts, Zarr
 from .ragged import Ragged
 from .selection import Selection
-from .store import Excerpt, Store
+from .store import Store
 from .tables import of_arrow, of_hugging_face
 
 _READ_AHEAD_BYTES = 2**20  # a row that is kept pins no more than this
+_PROBED_BYTES = 2**24
 
 
 @stored("columns")
@@ -53,22 +58,30 @@ class Columns(Store[Tree]):
             raise Refusal([(None, problem)], "give arrays with one row for each sample")
         return Columns(columns)
 
+    @cached_property
+    def in_memory(self) -> bool:  # type: ignore[override]
+        """False if every column is lent from a file, which pickles as its path."""
+        return any(column.excerpt(range(0)) for column in self._columns)
+
     def read(self, order: Order) -> list[Tree]:
         return self.table.rows(order)
 
     def columns(self, order: Order) -> tuple[Table, Order]:
         return self.table, order
 
-    def evidence(self, order: Indices) -> Tree:
-        return self.read(order)
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        # Not by `row_bytes`, which is an average that an excerpt does not keep.
+        leaves, _ = flatten(self.read(order[:1])[0] if len(order) else ())
+        size = sum(getattr(leaf, "nbytes", 0) for leaf in leaves.values())
+        return self.read(spread(order, min(count, 2 + _PROBED_BYTES // (size + 1))))
 
     def excerpt(self, indices: Indices) -> Store[Tree]:
         excerpts = [column.excerpt(indices) for column in self._columns]
-        if not any(excerpts):  # a file pickles as its path, which is smaller still
+        if not any(excerpts):
             return self
         pairs = zip(excerpts, self._columns, strict=True)
         columns = [excerpt or Selection(column, indices) for excerpt, column in pairs]
-        return Excerpt(Columns(self.table.assemble(columns)), indices, self.size)
+        return self.excerpted(Columns(self.table.assemble(columns)), indices)
 
     def merged(
         self, order: Order, other: Store[Tree], other_order: Order

@@ -1,6 +1,7 @@
 """`Picked`: some samples of a store as a store, for others to be built on."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -18,9 +19,12 @@ T_co = TypeVar("T_co", covariant=True)
 class Picked(Store[T_co]):
     """Sample `i` is sample `order[i]` of another store."""
 
-    def __init__(self, store: Store[T_co], order: Order) -> None:
+    def __init__(
+        self, store: Store[T_co], order: Order, digest: int | None = None
+    ) -> None:
         self.store = store
         self.order = order
+        self._digest = digest
         self.size = len(order)
         self.kind = store.kind
         self.read_ahead = store.read_ahead
@@ -36,19 +40,27 @@ class Picked(Store[T_co]):
     def columns(self, order: Order) -> tuple[Table, Order] | None:
         return self.store.columns(self._inner(order))
 
-    def evidence(self, order: Indices) -> Tree:
-        inner = self.store.evidence(as_indices(self._inner(order)))
-        return [order_digest(self.order), inner]
+    @cached_property
+    def digest(self) -> int:
+        """Of the order. An excerpt keeps that of the whole."""
+        return order_digest(self.order) if self._digest is None else self._digest
 
-    def excerpt(self, indices: Indices) -> "Picked[T_co]":
-        store = self.store.excerpt(np.unique(self._inner(indices)))
-        return Picked(store, self.order)
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        yield self.digest
+        yield from self.store.evidence(self._inner(order), count)
 
-    def originals(self) -> Iterable[Store[object]]:
+    def excerpt(self, indices: Indices) -> Store[T_co]:
+        order = as_indices(self._inner(indices))
+        kept = Picked(self.store.excerpt(np.unique(order)), order, self.digest)
+        return self.excerpted(kept, indices)
+
+    def originals(self) -> Iterable[Hashable]:
         return self.store.originals()
 
-    def origins(self, index: int) -> list[tuple[Store[object], int]]:
+    def origins(self, index: int) -> list[tuple[Hashable, int]]:
         return self.store.origins(int(self.order[index]))
 
     def __reduce__(self) -> Reduced:
-        return reduced("picked", store=self.store, order=self.order)
+        return reduced(
+            "picked", store=self.store, order=self.order, digest=self._digest
+        )

@@ -24,7 +24,8 @@ def shuffle_refusal(size: int) -> str | None:
     if size <= MODULUS:
         return None
     return (
-        f"cannot shuffle {size} samples, as the limit is 2**31; split the dataset first"
+        f"cannot shuffle {size} samples, as the limit is 2**31; "
+        "use a Run with sampler=reshuffled()"
     )
 
 

@@ -1,6 +1,6 @@
 """`Source`: a user's map-style dataset, read only on demand."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Protocol, TypeVar
 
@@ -13,10 +13,10 @@ from .._arrays.libraries import (
 )
 from .._arrays.nodes import Tree
 from .._base.display import brief, name_samples
-from .._base.indices import Indices, Order, as_ints
+from .._base.indices import Order, as_ints
 from .._base.stored import Reduced, reduced, stored
 from .evidence import key_digest, source_evidence
-from .store import Store
+from .store import Store, explain
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -69,12 +69,13 @@ class Source(Store[T_co]):
             for index in indices:
                 samples.append(source[index])
         except Exception as error:
-            error.add_note(f"while reading sample {index} of the source")
+            explain(error, f"while reading sample {index} of the source")
             raise
         return samples
 
-    def evidence(self, order: Indices) -> Tree:
-        return [self.key, source_evidence(self.source, order, self.key is None)]
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        yield self.key
+        yield from source_evidence(self.source, order, count, self.key is None)
 
     @cached_property
     def _has_getitems(self) -> bool:
@@ -84,7 +85,7 @@ class Source(Store[T_co]):
         try:
             samples = self.source.__getitems__(indices)  # type: ignore[attr-defined]
         except Exception as error:
-            error.add_note(f"while reading {name_samples(indices)} of the source")
+            explain(error, f"while reading {name_samples(indices)} of the source")
             raise
         if not isinstance(samples, list | tuple) or len(samples) != len(indices):
             raise TypeError(

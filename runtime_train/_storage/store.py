@@ -2,15 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from operator import itemgetter
 from typing import Generic, TypeVar
+
+from toolz import unique
 
 from .._arrays.nodes import Tree
 from .._base.indices import Indices, Order, as_indices, as_slice
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Table
+from .evidence import spread
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+def explain(error: Exception, note: str) -> None:
+    """Say where a user's code failed. A `StopIteration` would pass for the end."""
+    error.add_note(note)
+    if isinstance(error, StopIteration):
+        raise RuntimeError(f"StopIteration was raised {note}") from error
 
 
 class Store(ABC, Generic[T_co]):
@@ -31,20 +42,37 @@ class Store(ABC, Generic[T_co]):
         return None
 
     @abstractmethod
-    def evidence(self, order: Indices) -> Tree:
-        """Plain data that tells these samples from others, by no code of a user's."""
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        """Plain data that tells these samples from others, by no code of a user's.
+
+        It is about `count` of them, and whatever else says which they are.
+        """
 
     def excerpt(self, indices: Indices) -> "Store[T_co]":
         """A store of this size that need hold only these distinct, sorted indices."""
         return self
 
-    def originals(self) -> Iterable["Store[object]"]:
-        """The stores that hold its data, which may repeat."""
-        return (self,)
+    def excerpted(self, kept: "Store[T_co]", indices: Indices) -> "Store[T_co]":
+        """The `excerpt` whose samples are those of `kept`."""
+        return Excerpt(kept, indices, self.size, self._token)
 
-    def origins(self, index: int) -> list[tuple["Store[object]", int]]:
+    @cached_property
+    def _token(self) -> object:
+        """Shared by its excerpts, so that within a pickle they stay one original."""
+        return object()
+
+    @cached_property
+    def original_numbers(self) -> dict[Hashable, int]:
+        """The number of each distinct one of `originals`."""
+        return {key: number for number, key in enumerate(unique(self.originals()))}
+
+    def originals(self) -> Iterable[Hashable]:
+        """The identities of the stores that hold its data, which may repeat."""
+        return (self.identity,)
+
+    def origins(self, index: int) -> list[tuple[Hashable, int]]:
         """The samples of `originals` that a sample is made of."""
-        return [(self, index)]
+        return [(self.identity, index)]
 
     def merged(
         self, order: Order, other: "Store[T_co]", other_order: Order
@@ -67,12 +95,16 @@ class Store(ABC, Generic[T_co]):
 class Excerpt(Store[T_co]):
     """Some samples of a store under the indices that they had there, for pickles."""
 
-    def __init__(self, kept: Store[T_co], indices: Indices, size: int) -> None:
+    def __init__(
+        self, kept: Store[T_co], indices: Indices, size: int, token: object
+    ) -> None:
         self.kept = kept
+        self.token = token
         self.indices = indices
         self.size = size
         self.kind = kept.kind
         self.read_ahead = kept.read_ahead
+        self.runs_user_code = kept.runs_user_code
 
     def _rows(self, order: Order) -> Indices:
         return self.indices.searchsorted(as_indices(order))
@@ -83,14 +115,35 @@ class Excerpt(Store[T_co]):
     def columns(self, order: Order) -> tuple[Table, Order] | None:
         return self.kept.columns(self._rows(order))
 
-    def evidence(self, order: Indices) -> Tree:
-        return self.kept.evidence(self._rows(order))
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        return self.kept.evidence(self._rows(order), count)
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
-        return Excerpt(self.kept.excerpt(self._rows(indices)), self.indices, self.size)
+        smaller = self.kept.excerpt(self._rows(indices))
+        if not isinstance(smaller, Excerpt):
+            return self
+        return Excerpt(smaller.kept, indices, self.size, self.token)
+
+    @cached_property
+    def _is_original(self) -> bool:
+        return list(self.kept.originals()) == [self.kept.identity]
+
+    def originals(self) -> Iterable[Hashable]:
+        return (self.token,) if self._is_original else self.kept.originals()
+
+    def origins(self, index: int) -> list[tuple[Hashable, int]]:
+        if self._is_original:
+            return [(self.token, index)]
+        return self.kept.origins(int(self.indices.searchsorted(index)))
 
     def __reduce__(self) -> Reduced:
-        return reduced("excerpt", kept=self.kept, indices=self.indices, size=self.size)
+        return reduced(
+            "excerpt",
+            kept=self.kept,
+            indices=self.indices,
+            size=self.size,
+            token=self.token,
+        )
 
 
 @stored("list")
@@ -112,11 +165,11 @@ class Items(Store[T_co]):
             return [self.items[index] for index in indices]
         return list(itemgetter(*indices)(self.items))
 
-    def evidence(self, order: Indices) -> Tree:
-        return self.read(order)
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        return self.read(spread(order, count))
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
-        return Excerpt(Items(tuple(self.read(indices))), indices, self.size)
+        return self.excerpted(Items(tuple(self.read(indices))), indices)
 
     def merged(
         self, order: Order, other: Store[T_co], other_order: Order

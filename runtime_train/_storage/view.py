@@ -12,11 +12,14 @@ from .._base.indices import Order, as_indices, bounds_of, compose
 from .._base.stored import Reduced, reduced, stored
 from .._collate.stack import stack
 from .chain import Chain
+from .picked import Picked
 from .shuffle import shuffled_order
 from .store import Store
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+
+MOST_INDEXED = 2**24  # a longer range is never turned into an array of indices
 
 _COMPARED_AT_ONCE = 2**16
 _EXCERPT_BELOW = 4  # a view of a quarter or less pickles its own samples alone
@@ -103,7 +106,7 @@ class View(Generic[T_co]):
 
     def __reduce__(self) -> Reduced:
         store = self.store
-        small = self.size <= store.size // _EXCERPT_BELOW
+        small = self.size <= min(store.size // _EXCERPT_BELOW, MOST_INDEXED)
         if small and store.in_memory:
             store = store.excerpt(np.unique(as_indices(self.order)))
         return reduced("view", store=store, order=self.order)
@@ -111,20 +114,38 @@ class View(Generic[T_co]):
 
 def joined(views: Sequence[View[T]]) -> View[T]:
     """One or more views end to end, with no sample copied."""
+    first = views[0]
+    ranges = [view.order for view in views if isinstance(view.order, range)]
+    one_store = all(view.store is first.store for view in views)
+    if one_store and len(ranges) == len(views) and _is_one_range(ranges):
+        return View(first.store, range(ranges[0].start, ranges[-1].stop))
+    distinct = len({view.store.identity for view in views}) == len(views)
+    whole = distinct and all(map(_is_whole, views))
+    if whole or sum(map(len, ranges)) > MOST_INDEXED:
+        return View.of(Chain(tuple(concat(map(_as_parts, views)))))
     store, orders = _in_one_store(views)
-    if len(orders) == 1:
-        return View(store, orders[0])
-    ranges = [order for order in orders if isinstance(order, range) and order]
-    if sum(map(len, ranges)) == sum(map(len, orders)) > 0:
-        ends = ((a[-1], b[0]) for a, b in pairwise(ranges))
-        adjacent = all(last + 1 == first for last, first in ends)
-        if adjacent and all(each.step == 1 for each in ranges):
-            return View(store, range(ranges[0].start, ranges[-1].stop))
     return View(store, np.concatenate([as_indices(order) for order in orders]))
+
+
+def _is_one_range(ranges: list[range]) -> bool:
+    rising = all(each.step == 1 and each.start <= each.stop for each in ranges)
+    return rising and all(a.stop == b.start for a, b in pairwise(ranges))
+
+
+def _is_whole(view: View[T]) -> bool:
+    return isinstance(view.order, range) and view.order == range(view.store.size)
+
+
+def _as_parts(view: View[T]) -> tuple[Store[T], ...]:
+    if _is_whole(view):
+        return view.store.parts
+    return (Picked(view.store, view.order),)
 
 
 def _in_one_store(views: Sequence[View[T]]) -> tuple[Store[T], list[Order]]:
     """A store that holds each part of the views once, and their orders within it."""
+    if len({view.store.identity for view in views}) == 1:
+        return views[0].store, [view.order for view in views]
     every_part = concat(view.store.parts for view in views)
     parts = tuple(unique(every_part, key=lambda part: part.identity))
     store = views[0].store

@@ -9,7 +9,7 @@ from .._base.arguments import function
 from .._base.indices import Indices, Order, as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._storage.samples import view_of
-from .._storage.store import Store
+from .._storage.store import Store, explain
 from .._storage.view import View
 from ..dataset import Dataset, require_dataset
 
@@ -53,20 +53,20 @@ class Mapped(Store[T_co]):
             try:
                 results.append(self.f(copied(sample)))
             except Exception as error:
-                error.add_note(f"in lazy_map, on sample {index} of the original data")
+                explain(error, f"in lazy_map, on sample {index} of the original data")
                 raise
         return results
 
-    def evidence(self, order: Indices) -> Tree:
-        return self.store.evidence(order)
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        return self.store.evidence(order, count)
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
         return Mapped(self.f, self.store.excerpt(indices))
 
-    def originals(self) -> Iterable[Store[object]]:
+    def originals(self) -> Iterable[Hashable]:
         return self.store.originals()
 
-    def origins(self, index: int) -> list[tuple[Store[object], int]]:
+    def origins(self, index: int) -> list[tuple[Hashable, int]]:
         return self.store.origins(index)
 
     def __reduce__(self) -> Reduced:

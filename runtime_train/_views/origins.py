@@ -2,8 +2,6 @@
 
 from typing import NamedTuple, SupportsIndex
 
-from toolz import unique
-
 from .._base.arguments import position
 from .._base.stored import Reduced, reduced, stored
 from .._storage.samples import view_of
@@ -32,7 +30,6 @@ def origins(dataset: Dataset[object], index: SupportsIndex) -> tuple[Origin, ...
     """
     view = view_of(require_dataset("dataset", dataset))
     at = position(index, view.size, "samples")
-    identities = unique(store.identity for store in view.store.originals())
-    parts = {identity: part for part, identity in enumerate(identities)}
+    parts = view.store.original_numbers
     rows = view.store.origins(int(view.order[at]))
-    return tuple(Origin(parts[store.identity], row) for store, row in rows)
+    return tuple(Origin(parts[original], row) for original, row in rows)

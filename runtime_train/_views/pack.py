@@ -1,6 +1,7 @@
 """`pack`: rows of one length that each hold several whole documents."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, SupportsIndex, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._base.indices import (
     Indices,
     Order,
     as_indices,
+    bounds_of,
     order_digest,
     runs_from,
 )
@@ -22,6 +24,7 @@ from .._base.refusal import Refusal
 from .._base.stored import Reduced, reduced, stored
 from .._collate.pad import Fill, OwnFill, own_fill, require_holds_fill
 from .._collate.protocol import Column, Table
+from .._storage.evidence import spread
 from .._storage.picked import Picked
 from .._storage.samples import view_of
 from .._storage.store import Store
@@ -64,7 +67,9 @@ def pack(
     if not len(members):
         return Dataset([])
     documents = Picked(view.store, view.order)
-    return Dataset(View.of(Packed(documents, fills, width, members, bounds, lengths)))
+    return Dataset(
+        View.of(Packed(documents, fills, width, members, bounds, lengths[members]))
+    )
 
 
 @stored("packed")
@@ -82,13 +87,15 @@ class Packed(Store[Tree]):
         bounds: Indices,
         lengths: Indices,
         empties: list[Array] | None = None,
+        digest: int | None = None,
     ) -> None:
         self.documents = documents
         self.fill = fill
         self.width = width
         self.members = members
         self.bounds = bounds
-        self.lengths = lengths  # of every document
+        self.lengths = lengths  # of each member
+        self._digest = digest
         self.size = len(bounds) - 1
         self.runs_user_code = documents.runs_user_code
         self.read_ahead = min(documents.read_ahead, 2**16 // width + 1)
@@ -104,7 +111,7 @@ class Packed(Store[Tree]):
 
     def _empties(self) -> list[Array]:
         first = self.members[:1]
-        fields = self._reader.items(first, self.lengths[first])
+        fields = self._reader.items(first, self.lengths[:1])
         for (path, fill), items in zip(self._reader.fills.items(), fields, strict=True):
             try:
                 require_holds_fill(items, fill)
@@ -112,17 +119,17 @@ class Packed(Store[Tree]):
                 raise refusal.renumbered(first.item).inside(*path) from None
         return [operations(items).copy(items[:0]) for items in fields]
 
-    def _documents_of(self, order: Order) -> tuple[Indices, Indices]:
-        """The documents of these rows, end to end, and how many each row has."""
+    def _slots(self, order: Order) -> tuple[Indices, Indices]:
+        """Where the members of these rows are, end to end, and how many each has."""
         rows = as_indices(order)
         starts = self.bounds[rows]
         counts = self.bounds[rows + 1] - starts
-        return self.members[runs_from(starts, counts)], counts
+        return runs_from(starts, counts), counts
 
     def fields(self, order: Order) -> list[Array]:
         """`stack` of these rows: the packed fields, then the two that are added."""
-        picks, counts = self._documents_of(order)
-        lengths = self.lengths[picks]
+        slots, counts = self._slots(order)
+        picks, lengths = self.members[slots], self.lengths[slots]
         filled = np.add.reduceat(lengths, counts.cumsum() - counts)
         real = np.arange(self.width) < filled[:, None]
         packed = self._items(picks, lengths)
@@ -158,28 +165,39 @@ class Packed(Store[Tree]):
     def columns(self, order: Order) -> tuple[Table, Order]:
         return self._table, order
 
-    def evidence(self, order: Indices) -> Tree:
-        firsts = self.members[self.bounds[order]]
-        packing = order_digest(self.members, order_digest(self.bounds))
-        return [self.width, packing, self.documents.evidence(firsts)]
+    @cached_property
+    def digest(self) -> int:
+        """Of the packing. An excerpt keeps that of the whole."""
+        if self._digest is not None:
+            return self._digest
+        return order_digest(self.members, order_digest(self.bounds))
 
-    def excerpt(self, indices: Indices) -> "Packed":
-        needed = np.sort(self._documents_of(indices)[0])
-        return Packed(self.documents.excerpt(needed), **self._packing())
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        yield self.width, self.digest
+        firsts = self.members[self.bounds[spread(order, count)]]
+        yield from self.documents.evidence(firsts, count)
 
-    def originals(self) -> Iterable[Store[object]]:
+    def excerpt(self, indices: Indices) -> Store[Tree]:
+        slots, counts = self._slots(indices)
+        members = self.members[slots]
+        packing = members, bounds_of(counts), self.lengths[slots]
+        documents = self.documents.excerpt(np.sort(members))
+        kept = Packed(
+            documents, self.fill, self.width, *packing, self.empties, self.digest
+        )
+        return self.excerpted(kept, indices)
+
+    def originals(self) -> Iterable[Hashable]:
         return self.documents.originals()
 
-    def origins(self, index: int) -> list[tuple[Store[object], int]]:
-        picks, _ = self._documents_of(range(index, index + 1))
+    def origins(self, index: int) -> list[tuple[Hashable, int]]:
+        picks = self.members[self.bounds[index] : self.bounds[index + 1]]
         return [row for at in picks.tolist() for row in self.documents.origins(at)]
 
     def __reduce__(self) -> Reduced:
-        return reduced("packed", documents=self.documents, **self._packing())
-
-    def _packing(self) -> dict[str, Tree]:
-        names = "fill", "width", "members", "bounds", "lengths", "empties"
-        return {name: getattr(self, name) for name in names}
+        names = "documents", "fill", "width", "members", "bounds", "lengths", "empties"
+        arguments = {name: getattr(self, name) for name in names}
+        return reduced("packed", **arguments, digest=self._digest)
 
 
 class _PackedColumn(Column):

@@ -13,6 +13,7 @@ from .._arrays.equality import equal
 from .._arrays.frameworks import framework_of
 from .._arrays.nodes import Tree, children, is_node_type
 from .._arrays.trees import copy_leaf
+from .._base.attributes import attributes
 from .._base.indices import as_ints, evenly_spaced
 from .._base.refusal import Path, deeper, field_name
 from .._run.run import Run
@@ -104,7 +105,7 @@ def _snapshot(value: Tree, path: Path = ()) -> Snapshot:
     elif framework_of(value):
         return {path: (str(value.dtype), copy_leaf(value))}
     elif _compares_by_identity(cls) and not callable(value):
-        parts = getattr(value, "__dict__", {})
+        parts = dict(attributes(value).items())
     else:
         return {path: deepcopy(value)}
     snapshot: Snapshot = {}

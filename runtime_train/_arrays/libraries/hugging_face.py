@@ -7,7 +7,7 @@ import numpy as np
 from ..._base.indices import Indices, Order
 from ..._base.refusal import Refusal
 from ..nodes import children, is_node_type
-from . import Foreign, is_hugging_face
+from . import Foreign
 
 _OF_SOURCE = "use Dataset.of_source"
 
@@ -54,9 +54,7 @@ def files_of(table: Foreign) -> list[str]:
     return files
 
 
-def hugging_face_rows(source: Foreign, order: Indices) -> list[object] | None:
+def hugging_face_rows(source: Foreign, order: Indices) -> list[object]:
     """Those rows of a Hugging Face dataset as Arrow holds them, with no transform."""
-    if not is_hugging_face(source):
-        return None
     table = source.with_format("arrow")
     return [table[index].to_pylist() for index in order.tolist()]
