@@ -174,3 +174,10 @@ def test_steps_counts_the_steps_of_all_ranks(run, world_size, steps):
     longer = ranks(attrs.evolve(run, epochs=40), world_size, "skip")[-1][:41]
     cut = ranks(attrs.evolve(run, epochs=None, steps=steps), world_size, "skip")[-1]
     assert list(cut) == [step for step in longer if step.number < steps]
+
+
+@given(runs(), world_sizes, st.integers(0, 20), st.none() | st.integers(0, 20))
+def test_a_slice_keeps_its_steps_on_any_rank(run, world_size, start, stop):
+    kept = {step.number for step in run[start:stop]}
+    whole, part = (ranks(r, world_size, "skip")[-1] for r in (run, run[start:stop]))
+    assert list(part) == [step for step in whole if step.number in kept]

@@ -65,8 +65,25 @@ def same_steps():
     assert one == two
     assert len({number for batch in one for pair in batch for number in pair}) == 80
 
+    def micro_batches():
+        steps = Run(DataLoader(noisy, 8), list).prefetch(2, processes=True, split=2)
+        return [micro.batch for step in steps for micro in step.split(2)]
+
+    assert micro_batches() == micro_batches()
+
+
+class Unportable(Exception):
+    def __init__(self, path, why):
+        super().__init__(f"{path} is {why}")
+
+
+def fails_oddly(sample):
+    raise Unportable("a.png", "torn")
+
 
 def errors():
+    with pytest.raises(RuntimeError, match=r"(?s)a.png is torn.*step 0"):
+        next(in_processes(lazy_map(fails_oddly, LOADER.dataset)))
     seen = []
     with pytest.raises(ZeroDivisionError) as raised:
         seen.extend(s.number for s in in_processes(Dataset.of_source(CountsCopies())))

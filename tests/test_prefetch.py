@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from functools import cache
 
 import numpy as np
 import psutil
@@ -141,3 +142,28 @@ def test_an_interrupted_or_killed_job_leaves_no_process_or_file(end, method, tmp
     _, alive = psutil.wait_procs(children, timeout=2)
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_micro_batches_are_built_once_and_by_the_workers(k):
+    readers = []
+    ds = lazy_map(lambda x: readers.append(threading.current_thread()), LOADER.dataset)
+    for step in Run(DataLoader(ds, 2), list).prefetch(2, split=k):
+        assert [len(micro.batch) for micro in step.split(k)] == [2 // k] * k
+    assert (len(readers), readers.count(threading.current_thread())) == (8, 2)
+
+
+def test_a_draw_that_happens_once_as_in_an_import_is_not_refused():
+    once = cache(random.random)
+    assert len(list(Run(LOADER, lambda samples: once()).prefetch(2))) == 4
+
+
+def test_a_worker_that_dies_as_it_starts_is_an_error(tmp_path):
+    (tmp_path / "unguarded.py").write_text(
+        "import multiprocessing, numpy as np\n"
+        "from runtime_train import *\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "run = Run(DataLoader(Dataset.of_arrays(np.zeros(10**6)), 4), stack)\n"
+        "next(run.prefetch(2, processes=True))\n"
+    )
+    assert "BrokenProcessPool" in python(tmp_path / "unguarded.py", check=False).stderr

@@ -287,3 +287,13 @@ def test_a_failing_batch_transform_names_its_step():
     with pytest.raises(ZeroDivisionError) as raised:
         _ = Run(LOADER, list, batch_transform=lambda batch, rng: 1 / 0)[2].batch
     assert "batch_transform(batch, rng=rng) on step 2" in notes(raised)
+
+
+def test_a_resumed_run_takes_mended_data_but_no_other_order():
+    run = Run(LOADER, list, epochs=2)
+    rest = run.resume(run[3].checkpoint()).unwrap()
+    mended = attrs.evolve(rest, loader=DataLoader(Dataset("abcde"), 2))
+    assert [step.batch for step in mended] == [["c", "d"], ["e"]]
+    for change in ({"loader": DataLoader(DS, 3)}, {"sampler": in_order(range(5))}):
+        with pytest.raises(ValueError, match="change those on the whole run"):
+            attrs.evolve(rest, **change)

@@ -36,6 +36,8 @@ class Stack:
 
     __slots__ = ()
 
+    keeps_rows_apart = True  # a row is the same whatever rows share its batch
+
     @overload
     def __call__(self, samples: Sequence[Arrays]) -> Result[Arrays]: ...
     @overload

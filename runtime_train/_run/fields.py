@@ -69,6 +69,8 @@ class RunFields:
     ) -> None:
         epochs, steps = _length(epochs, steps)
         checkpoints = _checkpoints(loader, sampler, _plan)
+        if _plan is not None and _window != _WHOLE:
+            _require_same_steps(_plan.schedule, checkpoints.schedule)
         own_counts = _counts(counts, loader, _plan)
         rank = _ALONE if shard is None else shard
         recipe = Recipe(loader.seed, collate, transform, batch_transform, rank, idle)
@@ -125,6 +127,20 @@ def _checkpoints(
         if schedule.loader is loader and schedule.sampler is sampler:
             return earlier.checkpoints
     return Checkpoints(Schedule(loader, sampler))
+
+
+def _require_same_steps(earlier: Schedule, now: Schedule) -> None:
+    """A place in one order means nothing in another. The data may change, as mended."""
+
+    def settings(schedule: Schedule) -> tuple[object, ...]:
+        dataset, *others = attrs.astuple(schedule.loader, recurse=False)
+        return len(dataset), others, schedule.sampler
+
+    if earlier is not now and settings(earlier) != settings(now):
+        raise ValueError(
+            "a sliced or resumed run keeps its place, which other settings of the "
+            "loader or another sampler would move; change those on the whole run"
+        )
 
 
 def _counts(

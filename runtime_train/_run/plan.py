@@ -11,7 +11,7 @@ from .._base.indices import Floats, Order
 from .._collate.protocol import Reader
 from .._order.cuts import Cuts
 from .._order.epoch import Computed, Epoch
-from .._storage.batches import build, reader
+from .._storage.batches import build, read_once, reader
 from .._storage.samples import view_of
 from .checkpoint import Checkpoint, Checkpoints
 from .global_batch import GlobalBatch, MakeBatch, global_batch
@@ -57,10 +57,19 @@ class Plan:
             return number
         return epoch * self.steps + bisect_left(self.taken(epoch), index)
 
+    def number_of(self, place: int) -> int:
+        """The number of the step that comes at this place among those it takes."""
+        if self.steps == self.schedule.steps:
+            return place
+        epoch, at = divmod(place, self.steps)
+        return epoch * self.schedule.steps + int(self.taken(epoch)[at])
+
     def stage(self, number: int) -> "Stage":
         """An epoch, for reading a few of its steps."""
         epoch = self._epoch(number)
-        return Stage(self, number, epoch, partial(self._read, epoch.order))
+        samples = view_of(self.schedule.loader.dataset)
+        read = partial(read_once, samples, epoch.order, self.recipe.collate)
+        return Stage(self, number, epoch, read)
 
     def streamed_stage(self, number: int) -> "Stage":
         """An epoch, with its order looked up, and sent to its device, just once."""
@@ -85,10 +94,6 @@ class Plan:
         epoch = self.schedule.epoch(number)
         self._require_work_for_all(epoch.cuts)
         return epoch
-
-    def _read(self, order: Order | Computed, cut: slice) -> Tree:
-        samples = view_of(self.schedule.loader.dataset).pick(order[cut])
-        return reader(samples, self.recipe.collate)(slice(None))
 
     def _taken(self, cuts: Cuts) -> Order:
         if self.recipe.idle == "skip":

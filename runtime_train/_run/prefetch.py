@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import TypeAlias
 
 from .._arrays.nodes import Tree
 from .global_generators import GeneratorsNeededError, call_unseeded
-from .step import Step
+from .step import Step, built
 
 # Starts on a step, and gives a function that waits for it to have its batch.
 Start: TypeAlias = Callable[[Step[Tree]], Callable[[], Step[Tree]]]
@@ -52,7 +52,7 @@ def _raise(error: Exception) -> Step[Tree]:
 
 
 @contextmanager
-def on_threads(count: int) -> Iterator[Start]:
+def on_threads(count: int, k: int) -> Iterator[Start]:
     """The first step is built by the caller, to see that it needs no global generator.
 
     Later the training loop draws from them too, so that could no longer be told.
@@ -62,8 +62,8 @@ def on_threads(count: int) -> Iterator[Start]:
 
     def start(step: Step[Tree]) -> Callable[[], Step[Tree]]:
         if next(is_first, False):
-            return partial(_built_and_watched, step)
-        return pool.submit(_built, step).result
+            return partial(_built_and_watched, step, k)
+        return pool.submit(built, step, k).result
 
     try:
         yield start
@@ -71,17 +71,13 @@ def on_threads(count: int) -> Iterator[Start]:
         pool.shutdown(cancel_futures=True)
 
 
-def _built(step: Step[Tree]) -> Step[Tree]:
-    _ = step.batch
-    return step
-
-
-def _built_and_watched(step: Step[Tree]) -> Step[Tree]:
-    try:
-        return call_unseeded(_built, step)
-    except GeneratorsNeededError:
-        raise RuntimeError(
-            "a source, transform or collate draws from a global generator, which "
-            "threads share, so the batches would not replay; draw from a transform's "
-            "rng, or prefetch with processes=True"
-        ) from None
+def _built_and_watched(step: Step[Tree], k: int) -> Step[Tree]:
+    """It has more than one try, as an import or another thread may draw just once."""
+    for _ in range(3):
+        with suppress(GeneratorsNeededError):
+            return call_unseeded(built, step, k)
+    raise RuntimeError(
+        "a source, transform or collate (or some other thread) keeps drawing from a "
+        "global generator, which threads share, so the batches would not replay; draw "
+        "from a transform's rng, or prefetch with processes=True"
+    )

@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -19,26 +20,30 @@ from .._base.indices import Order
 from .global_batch import MakeBatch
 from .global_generators import call_seeded
 from .prefetch import Start
-from .step import Step, global_batch_of, with_batch
+from .step import Step, global_batch_of, with_batches
 
 _received: list[MakeBatch] = []  # in a worker
 
 
 @contextmanager
-def in_processes(count: int, global_batch: MakeBatch) -> Iterator[Start]:
-    """Batches come back in files, and the pool's pipe carries only their names.
+def in_processes(count: int, k: int, global_batch: MakeBatch) -> Iterator[Start]:
+    """Data and batches go in files, and the pool's pipes carry only their names.
 
-    A worker that was killed while writing a long message would hang the pool.
+    A worker that died in the middle of a long message would hang the pool.
     """
-    context = multiprocessing.get_context(_start_method())
+    method = _start_method()
     with tempfile.TemporaryDirectory(prefix="runtime_train-") as folder:
-        pool = ProcessPoolExecutor(count, context, _set_up, (global_batch, folder))
+        data: MakeBatch | Path = global_batch  # which a fork inherits
+        if method != "fork":
+            data = _write(Path(folder, "data"), global_batch)
+        context = multiprocessing.get_context(method)
+        pool = ProcessPoolExecutor(count, context, _set_up, (data, folder))
 
         def start(step: Step[Tree]) -> Callable[[], Step[Tree]]:
             whole = global_batch_of(step)
             file = Path(folder, str(whole.number))
             place = whole.number, whole.epoch, whole.start, whole.indices
-            return partial(_collected, step, file, pool.submit(_build, file, *place))
+            return partial(_collected, step, pool.submit(_build, file, k, *place))
 
         try:
             yield start
@@ -55,16 +60,26 @@ def _start_method() -> str:
     return method
 
 
-def _collected(step: Step[Tree], file: Path, written: "Future[None]") -> Step[Tree]:
-    written.result()
+def _write(file: Path, value: object) -> Path:
+    with file.open("wb") as opened:
+        pickle.dump(value, opened, pickle.HIGHEST_PROTOCOL)
+    return file
+
+
+def _read(file: Path) -> Tree:
     with file.open("rb") as opened:
-        batch = pickle.load(opened)
+        return pickle.load(opened)
+
+
+def _collected(step: Step[Tree], written: "Future[Path]") -> Step[Tree]:
+    file = written.result()
+    batches = _read(file)
     file.unlink()
-    return with_batch(step, batch)
+    return with_batches(step, batches)
 
 
-def _set_up(global_batch: MakeBatch, folder: str) -> None:
-    _received[:] = [global_batch]
+def _set_up(data: MakeBatch | Path, folder: str) -> None:
+    _received[:] = [_read(data) if isinstance(data, Path) else data]
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
     if "torch" in sys.modules:  # a fork of its thread pool can hang
         sys.modules["torch"].set_num_threads(1)
@@ -79,8 +94,25 @@ def _end_with_parent(folder: str) -> None:
     os._exit(1)
 
 
-def _build(file: Path, number: int, epoch: int, start: int, indices: Order) -> None:
+def _build(
+    file: Path, k: int, number: int, epoch: int, start: int, indices: Order
+) -> Path:
     whole = _received[0](number, epoch, start, indices)
-    batch = call_seeded(whole.recipe.step_seed(number), whole.build, whole.part())
-    with file.open("wb") as opened:
-        pickle.dump(batch, opened, pickle.HIGHEST_PROTOCOL)
+    batches = []
+    try:
+        for part in whole.micro_parts(k):
+            seed = whole.recipe.step_seed(number, *part.micro)
+            batches.append(call_seeded(seed, whole.build, part))
+    except Exception as error:
+        _require_portable(error)
+        raise
+    return _write(file, batches)
+
+
+def _require_portable(error: Exception) -> None:
+    """An error that does not survive a pickle would break the pool, and be lost."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        text = "".join(traceback.format_exception_only(error)).strip()
+        raise RuntimeError(text) from error

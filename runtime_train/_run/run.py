@@ -129,7 +129,9 @@ class Run(RunFields, Sequence[Step[B_co]]):
     def __getitem__(self, key: SupportsIndex | slice) -> "Step[B_co] | Run[B_co]":
         shown = self._shown
         if isinstance(key, slice):
-            return attrs.evolve(self, _window=self._window.sliced(shown, key))
+            return attrs.evolve(
+                self, _window=self._window.sliced(self._plan, shown, key)
+            )
         plan = self._plan
         epoch, at = divmod(shown[position(key, len(shown), "steps")], plan.steps)
         return Step(plan.stage(epoch), int(plan.taken(epoch)[at]))
@@ -166,19 +168,22 @@ class Run(RunFields, Sequence[Step[B_co]]):
         *,
         ahead: SupportsIndex | None = None,
         processes: bool = False,
+        split: SupportsIndex = 1,
     ) -> Generator[Step[B_co], None, None]:
         """The same steps in order, with up to `ahead` batches built ahead by workers.
 
         An error is raised in place of its own step. Closing it ends the workers. In
         processes the global generators are seeded from `step.seed`; on threads, code
-        that draws from them is refused.
+        that draws from them is refused. With `split=k`, the workers build the batches
+        of `step.split(k)` in place of the step's own.
         """
         workers = natural("workers", workers, 1)
         ahead = natural("ahead", 2 * workers if ahead is None else ahead, 1)
+        k = natural("split", split, 1)
         if flag("processes", processes):
-            pool = in_processes(workers, self._plan.global_batch)
+            pool = in_processes(workers, k, self._plan.global_batch)
         else:
-            pool = on_threads(workers)
+            pool = on_threads(workers, k)
         return prefetched(iter(self), pool, ahead)
 
     def stacked(self) -> Result[tuple[B_co, Array]]:
@@ -194,9 +199,7 @@ class Run(RunFields, Sequence[Step[B_co]]):
     @cached_property
     def _shown(self) -> range:
         """Which of the steps that this rank takes are in the window."""
-        taken_before = self._plan.taken_before
-        steps = range(taken_before(self._total))
-        return self._window.of(steps, taken_before(self._window.done))
+        return self._window.of(self._plan, self._total)
 
     def _by_epoch(self) -> Iterator[tuple[int, Order]]:
         """Each epoch that the window meets, with the places in it."""

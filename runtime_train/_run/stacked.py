@@ -10,7 +10,7 @@ from .._arrays.numpy_arrays import Array
 from .._arrays.trees import flatten
 from .._base.indices import Order, as_indices, as_ints
 from .._collate.pad_rows import mask_like, resized
-from .._collate.stack import Stack, stack
+from .._collate.stack import stack
 from .._storage.batches import CollateError, gathers, reader
 from .._storage.samples import view_of
 from ..result import Err, Ok, Result, tag_error
@@ -26,8 +26,8 @@ def stack_steps(
     rows = len(recipe.rows(plan.schedule.first_cuts.largest)) or 1
     plain = plan.reads_cuts and recipe.batch_transform is None
     samples = view_of(plan.schedule.loader.dataset)
-    # Only `stack` makes each row whatever rows share its batch.
-    if plain and isinstance(recipe.collate, Stack) and gathers(samples, stack):
+    apart = getattr(recipe.collate, "keeps_rows_apart", False)
+    if plain and apart and gathers(samples, recipe.collate):
         return Ok(_gathered(plan, epochs, rows))
     padded = []
     for number, places in epochs:
@@ -66,7 +66,7 @@ def _gathered(
                 last = real[-1] if len(real) == len(own) > 0 else indices[0]
                 picks.append(np.full(rows - len(real), last))
     samples = view_of(plan.schedule.loader.dataset).pick(np.concatenate(picks))
-    leaves, assemble = flatten(reader(samples, stack)(slice(None)))
+    leaves, assemble = flatten(reader(samples, plan.recipe.collate)(slice(None)))
     fields = [_in_steps(leaf, rows) for leaf in leaves.values()]
     mask = np.arange(rows) < np.array(counts)[:, None]
     return assemble(fields), mask_like(mask, fields)

@@ -1,6 +1,8 @@
 """`Step`: one batch of a run, with its place, its seed and its checkpoint."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Generic, SupportsIndex, TypeVar
 
 import attrs
@@ -80,10 +82,10 @@ class MicroStep(_Rows[B_co]):
 
     __slots__ = ("_part", "_whole")
 
-    def __init__(self, whole: GlobalBatch, part: Part) -> None:
+    def __init__(self, whole: GlobalBatch, part: Part, batch: B_co = UNBUILT) -> None:
         self._whole = whole
         self._part = part
-        self._batch = UNBUILT
+        self._batch = batch
 
     def _held(self) -> tuple[GlobalBatch, Part]:
         return self._whole, self._part
@@ -113,15 +115,20 @@ def _micro_step(
 class Step(_Rows[B_co]):
     """One step of a `Run`, on one rank. Slicing and sharding do not renumber it."""
 
-    __slots__ = ("_index", "_known", "_stage")
+    __slots__ = ("_index", "_known", "_micro_batches", "_stage")
 
     def __init__(
-        self, stage: "Stage | _Excerpt", index: int, batch: B_co = UNBUILT
+        self,
+        stage: "Stage | _Excerpt",
+        index: int,
+        batch: B_co = UNBUILT,
+        micro_batches: Sequence[B_co] = (),
     ) -> None:
         self._stage = stage
         self._index = index
         self._batch = batch
         self._known: tuple[GlobalBatch, Part] | None = None
+        self._micro_batches = micro_batches
 
     def _held(self) -> tuple[GlobalBatch, Part]:
         if self._known is None:
@@ -173,7 +180,10 @@ class Step(_Rows[B_co]):
         """`k` micro-steps, whose weighted mean losses sum to this step's."""
         whole, _ = self._held()
         parts = whole.micro_parts(natural("k", k, 1))
-        return tuple(MicroStep(whole, part) for part in parts)
+        built = [self._batch] if len(parts) == 1 else self._micro_batches
+        if len(built) != len(parts):
+            built = [UNBUILT] * len(parts)
+        return tuple(map(MicroStep, repeat(whole), parts, built))
 
     def _facts(self) -> tuple[object, ...]:
         place = self.number, self.epoch, self.ends_epoch, self.global_size
@@ -196,9 +206,18 @@ def global_batch_of(step: Step[Tree]) -> GlobalBatch:
     return step._held()[0]
 
 
-def with_batch(step: Step[Tree], batch: Tree) -> Step[Tree]:
-    """The same step, with a batch that was built elsewhere."""
-    return Step(step._stage, step._index, batch)
+def with_batches(step: Step[Tree], batches: Sequence[Tree]) -> Step[Tree]:
+    """The same step, with its batch or its micro-steps' built elsewhere."""
+    if len(batches) == 1:
+        return Step(step._stage, step._index, batches[0])
+    return Step(step._stage, step._index, micro_batches=batches)
+
+
+def built(step: Step[Tree], k: int) -> Step[Tree]:
+    """The same step, with the batches of `split(k)` built anew."""
+    if k == 1:
+        return with_batches(step, [step._stage.build(step._index)])
+    return with_batches(step, [micro.batch for micro in step.split(k)])
 
 
 @stored("stage excerpt")

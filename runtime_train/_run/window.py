@@ -4,35 +4,36 @@ from bisect import bisect_left
 
 import attrs
 
-from .._base.indices import as_slice
 from .._base.stored import stored
+from .plan import Plan
 
 
 @stored("window")
 @attrs.frozen
 class Window:
-    """It names no length, so it still holds when the run's other fields change.
+    """It goes by the steps' numbers, so it holds for any rank and any length of run."""
 
-    >>> Window().sliced(range(10), slice(4, None)).of(range(20), 0)
-    range(4, 20)
-    """
-
-    start: int = 0  # these three slice the steps that this rank takes
+    start: int = 0
     stop: int | None = None
-    stride: int = 1
-    done: int = 0  # the steps numbered below this are left out
+    stride: int = 1  # among the steps that a rank takes, from the end if negative
+    done: int = 0  # the steps below this are left out, after the stride has its turn
 
-    def of(self, steps: range, first_not_done: int) -> range:
-        """What it shows of a rank's steps."""
-        shown = steps[self.start : self.stop : self.stride]
-        if shown.step > 0:
-            return shown[bisect_left(shown, first_not_done) :]
-        return shown[: len(shown) - bisect_left(shown[::-1], first_not_done)]
+    def of(self, plan: Plan, total: int) -> range:
+        """The places that it shows, among the steps that a rank takes."""
+        stop = total if self.stop is None else min(self.stop, total)
+        between = range(plan.taken_before(self.start), plan.taken_before(stop))
+        shown = between[:: self.stride]
+        first = plan.taken_before(self.done)
+        if self.stride > 0:
+            return shown[bisect_left(shown, first) :]
+        return shown[: len(shown) - bisect_left(shown[::-1], first)]
 
-    def sliced(self, shown: range, key: slice) -> "Window":
+    def sliced(self, plan: Plan, shown: range, key: slice) -> "Window":
         """The window on a slice of what this one shows."""
         part = shown[key]
-        if self.stop is None and key.stop is None and min(shown.step, part.step) > 0:
-            return Window(part.start, None, part.step, self.done)
-        cut = as_slice(part)
-        return Window(cut.start or 0, cut.stop, cut.step or 1, self.done)
+        if not part:
+            return Window(stop=0)
+        first, last = sorted(map(plan.number_of, (part[0], part[-1])))
+        keeps_the_end = key.stop is None and min(shown.step, part.step) > 0
+        stop = self.stop if keeps_the_end else last + 1
+        return Window(first, stop, part.step, self.done)
