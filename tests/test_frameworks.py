@@ -208,4 +208,4 @@ def test_the_core_imports_no_framework():
 )
 def test_a_shuffled_dataset_of_tensors_reads_backwards(wrap):
     shuffled = Dataset.of_arrays(wrap(torch.arange(5.0))).shuffle(0)[1]
-    assert shuffled[::-1] == Dataset(shuffled.to_list()[::-1])
+    assert Dataset(shuffled[::-1].to_list()) == Dataset(shuffled.to_list()[::-1])
