@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from proofs_as_tests.model import exact
-from runtime_train import pad, pad_rows
+from runtime_train import DataLoader, Dataset, pad, pad_rows
 
 from .test_stack import Derived, Point, nested
 
@@ -159,3 +159,15 @@ def test_pad_rows_stays_in_the_framework(array):
 )
 def test_pad_rows_refusals(batch, part):
     assert part in pad_rows(batch, 4).message
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("fill", [0, -100])
+@pytest.mark.parametrize("item", [(), (3,)])
+def test_long_columns_pad_as_their_rows_do(side, fill, item):
+    rng = np.random.default_rng(0)
+    rows = [rng.integers(1, 99, (n, *item)) for n in rng.integers(0, 900, 40)]
+    loader = DataLoader(Dataset.of_arrays(rows), 3, shuffle=True)
+    collate = pad(fill, side=side)
+    expected = [collate(batch).unwrap() for batch in loader.epoch().unwrap()[1]]
+    assert exact(loader.epoch_collate(collate).unwrap()[1]) == exact(expected)

@@ -203,3 +203,15 @@ def test_one_packed_step_pickles_at_about_its_own_size():
     step = Run(DataLoader(pack(documents, 64, 0), 4, shuffle=True), stack)[7]
     assert len(pickle.dumps(step)) < 5000
     assert pickle.loads(pickle.dumps(step)) == step
+
+
+@pytest.mark.parametrize("count", [3, 100])
+def test_few_or_many_shards_gather_as_one_array_does(count):
+    x = np.arange(600, dtype=">i4").reshape(300, 2)
+    shards = np.split(x, count)
+    joined = concat(Dataset.of_arrays((s, s[:, 0] / 2), copy=False) for s in shards)
+    whole = Dataset.of_arrays((x, x[:, 0] / 2))
+    ours, expected = (
+        Run(DataLoader(ds, 7, shuffle=True), stack) for ds in (joined, whole)
+    )
+    assert exact([s.batch for s in ours]) == exact([s.batch for s in expected])

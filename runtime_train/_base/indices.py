@@ -92,7 +92,8 @@ def by_part(bounds: Indices, order: Order) -> Iterator[tuple[int, Indices, Indic
     if not len(indices):
         return
     owners = bounds.searchsorted(indices, "right") - 1
-    positions = owners.argsort(kind="stable")
+    narrow = np.min_scalar_type(len(bounds))  # narrow keys sort by radix
+    positions = owners.astype(narrow).argsort(kind="stable")
     owners = owners[positions]
     own_indices = indices[positions] - bounds[owners]
     starts = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist()]

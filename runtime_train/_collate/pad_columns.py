@@ -1,5 +1,6 @@
 """`pad` on whole columns, making no samples."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias, cast
@@ -20,6 +21,7 @@ from .stack import stack_field
 Padder: TypeAlias = Callable[[slice], tuple[Host, Indices]]  # a field, and its lengths
 
 _BOOL = np.dtype(bool)
+_LONG_BYTES = 3072
 
 
 class Padding(NamedTuple):
@@ -47,6 +49,8 @@ class Padding(NamedTuple):
         over_items = (..., *[None] * (like.ndim - 1))
         bits = _masks(side, like.dtype if clears else _BOOL)
         masks = _masks(side, _BOOL)
+        # From this width, a write for each row costs less than making a mask.
+        long = _LONG_BYTES // max(like.itemsize * math.prod(like.shape[1:]), 1)
 
         def padded(cut: slice) -> tuple[Host, Indices]:
             lengths = every_length[cut]
@@ -55,6 +59,9 @@ class Padding(NamedTuple):
             if batch is None:
                 items = column.items(order[cut])
                 batch = NUMPY.scatter(items, masks(width)(lengths), self.fill)
+            elif width >= long and side == "right":
+                for row, length in enumerate(lengths.tolist()):
+                    batch[row, length:] = fill
             elif clears:
                 batch &= bits(width)(lengths)
             else:

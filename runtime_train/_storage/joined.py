@@ -1,20 +1,24 @@
 """`Joined`: columns of one layout end to end, such as a memory map in several files."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import cast
 
 import numpy as np
+from toolz import concat
 
+from .._arrays.frameworks import NUMPY
 from .._arrays.nodes import Tree
-from .._arrays.numpy_arrays import Gather, Host
-from .._base.indices import Indices, Order, bounds_of, by_part
+from .._arrays.numpy_arrays import Gather, Host, is_host_numbers
+from .._base.indices import Indices, Order, as_indices, bounds_of, by_part
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Side, Widened
+from .dense import Dense
 from .ragged import Ragged
 from .selection import Selection
 
-_ALL = slice(None)
+_MANY = 48  # parts
 
 
 @stored("joined")
@@ -30,9 +34,9 @@ class Joined(Column):
         self.batch_type = parts[0].batch_type
 
     def rows(self, order: Order) -> Iterable[Tree]:
-        rows: list[Tree] = [None] * len(order)
-        for part, positions, indices in by_part(self._bounds, order):
-            _place(self._parts[part].rows(indices), rows, positions)
+        dealt = _Dealt(self._bounds, order)
+        pieces = [list(self._parts[part].rows(own)) for part, own in dealt.parts]
+        rows: list[Tree] = _interleaved(pieces or [[]], dealt.split(slice(None))[1])
         return rows
 
     @cached_property
@@ -45,28 +49,40 @@ class Joined(Column):
     def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
         joined = cast("Sequence[Joined]", columns)
 
-        def gather(cut: slice) -> list[Tree]:
-            picks = order[cut]
-            fields = [column._room(len(picks)) for column in joined]
-            for part, positions, indices in by_part(self._bounds, picks):
-                parts = [column._parts[part] for column in joined]
-                gathered = parts[0].gatherer(parts, indices)(_ALL)
-                for rows, field in zip(gathered, fields, strict=True):
-                    _place(rows, field, positions)
-            return fields
+        if len(self._parts) > _MANY and all(column._arrays for column in joined):
+            return lambda cut: self._row_by_row(joined, as_indices(order[cut]))
+        dealt = _Dealt(self._bounds, order)
+        gathers = []
+        for part, indices in dealt.parts or [(0, as_indices(order))]:
+            parts = [column._parts[part] for column in joined]
+            gathers.append(parts[0].gatherer(parts, indices))
+
+        def gather(cut: slice) -> Sequence[Tree]:
+            own_cuts, places = dealt.split(cut)
+            pieces = [gathers[at](own_cut) for at, own_cut in own_cuts]
+            if not pieces:
+                return gathers[0](slice(0))
+            return [_interleaved(field, places) for field in zip(*pieces, strict=True)]
 
         return gather
 
-    def _room(self, size: int) -> Tree:
-        if self.batch_type is list:
-            return [None] * size
-        return np.empty((size, *self._empty.shape[1:]), self._empty.dtype)
-
     @cached_property
-    def _empty(self) -> Host:
-        """A batch of no rows. The parts' strings may differ in width."""
-        batches = [part.gatherer([part], range(0))(_ALL)[0] for part in self._parts]
-        return np.concatenate(batches)
+    def _arrays(self) -> list[Host]:
+        """Each part's, if they are all NumPy arrays of numbers."""
+        arrays = [part.array for part in self._parts if type(part) is Dense]
+        if len(arrays) == len(self._parts) and all(map(is_host_numbers, arrays)):
+            return arrays
+        return []
+
+    def _row_by_row(self, columns: Sequence["Joined"], indices: Indices) -> list[Host]:
+        """Faster than a gather for each part, when few rows share one."""
+        if not len(indices):
+            return [NUMPY.copy(column._arrays[0][:0]) for column in columns]
+        owners = self._bounds.searchsorted(indices, "right") - 1
+        rows = (indices - self._bounds[owners]).tolist()
+        pairs = list(zip(owners.tolist(), rows, strict=True))
+        every = (column._arrays for column in columns)
+        return [NUMPY.stack([arrays[at][row] for at, row in pairs]) for arrays in every]
 
     @cached_property
     def _has_lengths(self) -> bool:
@@ -92,15 +108,15 @@ class Joined(Column):
         return part_by_part.items(np.concatenate(places).argsort())
 
     def widened(self, order: Order, side: Side) -> Widened:
+        dealt = _Dealt(self._bounds, order)
+        reads = [self._parts[part].widened(own, side) for part, own in dealt.parts]
+
         def read(cut: slice, width: int) -> Host | None:
-            picks, batch = order[cut], None
-            for part, positions, indices in by_part(self._bounds, picks):
-                rows = self._parts[part].widened(indices, side)(_ALL, width)
-                if rows is None:
-                    return None
-                if batch is None:
-                    batch = np.empty((len(picks), *rows.shape[1:]), rows.dtype)
-                batch[positions] = rows
+            own_cuts, places = dealt.split(cut)
+            pieces = [reads[at](own_cut, width) for at, own_cut in own_cuts]
+            if any(piece is None for piece in pieces):
+                return None
+            batch: Host = _interleaved(pieces, places)
             return batch
 
         return read
@@ -119,9 +135,41 @@ class Joined(Column):
         return reduced("joined", parts=self._parts)
 
 
-def _place(rows: Iterable[Tree], field: Tree, positions: Indices) -> None:
-    if isinstance(field, list):
-        for position, row in zip(positions.tolist(), rows, strict=True):
-            field[position] = row
-    else:
-        field[positions] = rows
+class _Dealt:
+    """An order dealt out to the parts once, so that any cut is one cut of each."""
+
+    def __init__(self, bounds: Indices, order: Order) -> None:
+        self.parts: list[tuple[int, Indices]] = []  # those touched, with their indices
+        self._turns = np.empty(len(order), np.intp)  # a position's, going part by part
+        self._starts = [0]  # each part's first turn
+        for part, positions, indices in by_part(bounds, order):
+            start = self._starts[-1]
+            self._turns[positions] = np.arange(start, start + len(indices))
+            self._starts.append(start + len(indices))
+            self.parts.append((part, indices))
+
+    def split(self, cut: slice) -> tuple[list[tuple[int, slice]], Indices]:
+        """Each of `parts` that a cut touches, with its own cut, and the rows' places.
+
+        A row's place is where it comes when the parts' rows are laid end to end.
+        """
+        rising = np.sort(self._turns[cut])
+        turns = rising.tolist()
+        own_cuts = []
+        start = 0
+        while start < len(turns):
+            at = bisect_right(self._starts, turns[start]) - 1
+            stop = bisect_left(turns, self._starts[at + 1], start)
+            first = turns[start] - self._starts[at]
+            own_cuts.append((at, slice(first, first + stop - start)))
+            start = stop
+        return own_cuts, rising.searchsorted(self._turns[cut])
+
+
+def _interleaved(pieces: Sequence[Tree], places: Indices) -> Tree:
+    if len(pieces) == 1:
+        return pieces[0]
+    if isinstance(pieces[0], list):
+        rows = list(concat(pieces))
+        return [rows[place] for place in places.tolist()]
+    return np.concatenate(pieces).take(places, 0)
