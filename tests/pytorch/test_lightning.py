@@ -331,7 +331,8 @@ class Counting(lightning.Callback):
         self.seen.append(("epoch", trainer.current_epoch))
 
     def on_train_batch_start(self, trainer, module, batch, index):
-        self.seen.append((trainer.current_epoch, index, trainer.global_step))
+        logged_as = trainer.fit_loop.epoch_loop._batches_that_stepped
+        self.seen.append((trainer.current_epoch, index, trainer.global_step, logged_as))
 
     def on_validation_start(self, trainer, module):
         self.seen.append(("validation", trainer.global_step))
@@ -339,7 +340,7 @@ class Counting(lightning.Callback):
 
 @pytest.mark.parametrize("limit", LIMITS)
 @pytest.mark.parametrize(
-    "when", [EVERY_EPOCH, {"save_on_train_epoch_end": False}], ids=str
+    "when", [EVERY_STEP, EVERY_EPOCH, {"save_on_train_epoch_end": False}], ids=str
 )
 def test_lightnings_own_counts_and_hooks_go_on_as_if_uninterrupted(
     tmp_path, limit, when

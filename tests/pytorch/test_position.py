@@ -12,7 +12,7 @@ from torch.utils import data
 from runtime_train import ResultError
 from runtime_train.pytorch import ReplayDataLoader
 
-from .jobs import WAYS, Noisy, indices, launch, lists, passes
+from .jobs import WAYS, Faulty, Noisy, indices, launch, lists, passes
 
 
 @pytest.fixture
@@ -281,3 +281,12 @@ def test_loops_of_epochs_that_end_out_of_turn_leave_the_loader_free(way, whole):
     next(first), next(second)
     first.close(), second.close()
     assert passes(loader, 2) == whole[:6]
+
+
+def test_a_pass_that_fails_at_its_second_batch_was_no_look(way):
+    loader = WAYS[way](Faulty(fatal=False), 4, False)
+    with pytest.raises(ZeroDivisionError):
+        list(loader)
+    mended = WAYS[way](range(20), 4, False)
+    mended.load_state_dict(loader.state_dict(), same_data=False)
+    assert lists(mended)[0] == [4, 5, 6, 7]
