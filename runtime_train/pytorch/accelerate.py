@@ -82,7 +82,7 @@ class _RunningRun(_Running):
 
     def deliver(self, job: Job[Any], batch: Tree) -> Tree:
         self._is_last = not job.reached.step
-        if self._loader._given.idle == "pad":
+        if self._loader._given.idle in ("pad", "fill"):  # real rows come first
             self.remainder = self._loader.last_step.global_size
         return batch
 
@@ -104,9 +104,9 @@ class Preparation:
         to_device: bool | None,
     ) -> None:
         self.accelerator = accelerator
-        self.to_device = (
-            accelerator.device_placement if to_device is None else to_device
-        )
+        if to_device is None:
+            to_device = accelerator.device_placement
+        self.to_device = to_device
         self.evaluating = False
         shard = _shard(accelerator._prepare_device_mesh())
         if shard.world_size > 1 and loader._preparation is None:

@@ -175,9 +175,7 @@ def _dotted(
     where, entry = f"ds_params[{key!r}]", ds_params[key]
     name = entry.get("cls_name") if hasattr(entry, "get") else None
     dotted = isinstance(name, str) and all(map(str.isidentifier, name.split(".")))
-    if not dotted or difflib.get_close_matches(
-        "params", _other_keys(entry), 1, _NEARLY
-    ):
+    if not dotted or _misspells_params(entry):
         raise ValueError(
             f"{where} must be {{'cls_name': 'a.module', 'params': {{...}}}}, "
             f"not {brief(entry)}"
@@ -201,8 +199,9 @@ def _dotted(
         raise
 
 
-def _other_keys(entry: Mapping[str, Any]) -> list[str]:
-    return [str(key) for key in entry.keys() if key not in ("cls_name", "params")]  # noqa: SIM118
+def _misspells_params(entry: Mapping[str, Any]) -> bool:
+    others = set(map(str, entry.keys())) - {"params"}
+    return bool(difflib.get_close_matches("params", others, 1, _NEARLY))
 
 
 class _Configured(TorchLoader):

@@ -224,6 +224,8 @@ def gathered(folder):
             "padded": TorchLoader(DataLoader(dataset, 4), idle="pad"),
             "padded throughout": TorchLoader(DataLoader(dataset, 3), idle="pad"),
         }
+        if size == 9:  # the last batch is one sample and one filler
+            loaders["filled"] = TorchLoader(DataLoader(dataset, 4), idle="fill")
         for name, loader in loaders.items():
             batches = [accelerator.gather_for_metrics(batch) for batch in loader]
             results[name, size] = torch.cat(batches).tolist()
