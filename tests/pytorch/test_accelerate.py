@@ -1,12 +1,15 @@
 """Accelerate in one process: its checkpoints, and its accumulation."""
 
+import json
+from pathlib import Path
+
 import accelerate
 import pytest
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
 
-from .jobs import launch, lists, passes
+from .jobs import earlier_programs, launch, lists, passes
 
 
 @pytest.fixture(autouse=True)
@@ -85,3 +88,13 @@ def test_an_evaluation_that_was_cut_short_starts_from_the_top_after_a_resume(tmp
     accelerator, again = job()
     accelerator.load_state(tmp_path)
     assert lists(again) == lists(loader)
+
+
+def test_a_registered_state_of_release_0_1_resumes_to_the_same_batches(tmp_path):
+    stored = json.loads((Path(__file__).parent / "stored" / "0.1.0.json").read_text())
+    accelerator, loader = Accelerator(cpu=True), earlier_programs()["config"]()
+    accelerator.register_for_checkpointing(loader)
+    accelerator.save_state(tmp_path)
+    torch.save(stored["config"]["state"], tmp_path / "custom_checkpoint_0.pkl")
+    accelerator.load_state(tmp_path)
+    assert passes(loader, 2) == stored["config"]["batches"]
