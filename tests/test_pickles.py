@@ -1,6 +1,7 @@
 """What any release pickled opens in this one, and new pickles name stable paths."""
 
 import io
+import json
 import pickle
 import shutil
 import sys
@@ -13,17 +14,18 @@ import torch
 
 from proofs_as_tests.model import exact
 from runtime_train import DataLoader, Dataset, Run, Shard, migrate, stack
-from runtime_train.pytorch import TorchLoader
+from runtime_train.pytorch import ReplayDataLoader, TorchLoader
 
 from .pickles import values
 
 FOLDER = Path(values.__file__).parent
+MUTABLE = TorchLoader, ReplayDataLoader
 RELEASES = sorted(path.name for path in FOLDER.glob("[0-9]*"))
 STORED = [(path.parent.name, path.stem) for path in sorted(FOLDER.glob("*/*.pickle"))]
 
 
 def contents(value):
-    if isinstance(value, TorchLoader):
+    if isinstance(value, MUTABLE):
         return exact([*value, *value])
     if isinstance(value, Run):
         return [contents(step) for step in value]
@@ -34,7 +36,7 @@ def contents(value):
         return exact(value.epoch().unwrap()[1])
     if isinstance(value, Shard | list):
         return value
-    return exact(list(value))
+    return exact([x.toarray() if hasattr(x, "toarray") else x for x in value])
 
 
 @pytest.mark.parametrize(("release", "name"), STORED)
@@ -44,7 +46,7 @@ def test_a_stored_pickle_gives_the_same_samples(release, name, monkeypatch):
     expected = values.everything()[name]
     assert type(opened) is type(expected)
     again = pickle.loads(pickle.dumps(opened))
-    assert isinstance(opened, TorchLoader) or opened == again == expected
+    assert isinstance(opened, MUTABLE) or opened == again == expected
     assert contents(opened) == contents(again) == contents(expected)
 
 
@@ -53,6 +55,15 @@ def test_a_run_inside_a_pytorch_checkpoint_opens(release):
     path = FOLDER / release / "run.pt"
     opened = torch.load(path, pickle_module=migrate, weights_only=False)
     assert contents(opened["run"]) == contents(values.runs()["run"])
+
+
+@pytest.mark.parametrize("release", RELEASES[1:])  # 0.1.0's are in `checkpoints/`
+def test_a_stored_checkpoint_accepts_its_data_and_resumes(release, monkeypatch):
+    monkeypatch.chdir(FOLDER / release)
+    runs = values.every_run()
+    for name, stored in json.loads(Path("checkpoints.json").read_text()).items():
+        rest = runs[name].resume(stored["saved"]).unwrap()
+        assert list(rest[0].indices) == stored["next"], name
 
 
 def test_pickles_name_only_stable_paths(monkeypatch, tmp_path):
@@ -65,7 +76,7 @@ def test_pickles_name_only_stable_paths(monkeypatch, tmp_path):
             named.add(f"{module}.{name}")
             return super().find_class(module, name)
 
-    everything = values.datasets() | values.runs() | values.others()
+    everything = [x for x in values.everything().values() if not isinstance(x, MUTABLE)]
     Recording(io.BytesIO(pickle.dumps(everything))).load()
     assert {name for name in named if name.startswith("runtime_train")} == {
         "runtime_train.dataset.Dataset",

@@ -4,12 +4,16 @@ In a new release's folder, `python -m tests.pickles.values` stores them. A store
 is never edited.
 """
 
+import json
 import pickle
 from collections import namedtuple
 from pathlib import Path
 
+import attrs
 import jax.numpy as jnp
 import numpy as np
+import pyarrow as pa
+import scipy.sparse
 import torch
 
 from runtime_train import (
@@ -21,12 +25,24 @@ from runtime_train import (
     Shard,
     balanced,
     by_length,
+    concat,
     in_order,
+    lazy_map,
+    mixture,
+    pack,
     pad,
+    random_split,
+    reshuffled,
     stack,
     weighted,
+    windows,
 )
-from runtime_train.pytorch import TorchLoader, build_dataloader, seeded
+from runtime_train.pytorch import (
+    ReplayDataLoader,
+    TorchLoader,
+    build_dataloader,
+    seeded,
+)
 
 Pair = namedtuple("Pair", "left right")
 
@@ -110,8 +126,70 @@ def others():
     }
 
 
+def since_0_2():
+    texts = Dataset.of_arrays(
+        {"ids": [[n] * n for n in range(1, 9)], "s": [*"abcdefgh"]}
+    )
+    table = Dataset.of_arrays(pa.table({"ids": [[1], [2, 3]], "s": ["a", None]}))
+    packed = pack(texts.shuffle(1)[1], 8, {"ids": 0})
+    mixed = Run(
+        DataLoader(concat([packed, packed[::-1]]), 3, seed=4),
+        stack,
+        steps=7,
+        sampler=mixture([5, 5], [2, 1]),
+        counts=range(10),
+        shard=Shard(1, 2),
+        idle="pad",
+    )
+    vast = DataLoader(Dataset.of_source(range(2**18 + 1), key="v1"), 3)
+    budget = by_length(range(1, 9), budget=12)
+    replay = ReplayDataLoader(
+        range(10), 4, True, generator=torch.Generator().manual_seed(1)
+    )
+    list(replay)
+    return {
+        "ragged": texts,
+        "table": table,
+        "few_rows": texts.take([5]),
+        "sparse": Dataset.of_arrays(scipy.sparse.eye_array(3, format="csr")),
+        "windows": windows(np.arange(9), 3, 2),
+        "lazy_map": lazy_map(str, random_split(Dataset(range(9)), [6, 3], seed=1)[0]),
+        "packed": packed,
+        "mixed": mixed.resume(mixed[1].checkpoint()).unwrap(),
+        "packed_step": attrs.evolve(mixed, loader=DataLoader(mixed.loader.dataset, 1))[
+            2
+        ],
+        "reshuffled": Run(vast, stack, sampler=reshuffled(), batch_transform=jitter)[
+            -3:
+        ],
+        "budget": Run(
+            DataLoader(texts, 4), pad({"ids": 0}, side="left"), sampler=budget
+        ),
+        "replay_loader": replay,
+    }
+
+
 def everything():
-    return datasets() | runs() | torch_loaders() | others()
+    return datasets() | runs() | torch_loaders() | others() | since_0_2()
+
+
+def every_run():
+    """One over each dataset too, so that each one's fingerprint is stored."""
+    found = {}
+    for name, value in everything().items():
+        if isinstance(value, Dataset):
+            found[name] = Run(DataLoader(value, 1, shuffle=True), list, epochs=2)
+        elif isinstance(value, Run) and name != "sliced":
+            found[name] = value
+    return found
+
+
+def checkpoints():
+    return {
+        name: {"saved": run[0].checkpoint(), "next": run[1].indices}
+        for name, run in every_run().items()
+        if len(run) > 1
+    }
 
 
 if __name__ == "__main__":
@@ -120,4 +198,5 @@ if __name__ == "__main__":
     np.save("rows.npy", np.arange(24, dtype=np.int16).reshape(6, 4))
     for name, value in values.everything().items():
         Path(f"{name}.pickle").write_bytes(pickle.dumps(value))
+    Path("checkpoints.json").write_text(json.dumps(checkpoints(), indent=1) + "\n")
     torch.save({"run": values.runs()["run"]}, "run.pt")
