@@ -38,6 +38,17 @@ class CountsCopies:
         return 1 // (index != 7)
 
 
+class HoldsAGenerator(CountsCopies):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __getstate__(self):
+        return vars(self)
+
+    def __getitem__(self, index):
+        return self.rng.random()
+
+
 def dies_on_20(sample):
     if sample == 20:  # once the other worker is busy sending large batches
         threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGKILL)).start()
@@ -64,6 +75,11 @@ def same_steps():
     one, two = ([s.batch for s in in_processes(noisy, list, n)] for n in (1, 2))
     assert one == two
     assert len({number for batch in one for pair in batch for number in pair}) == 80
+
+    holding = Dataset.of_source(HoldsAGenerator())
+    one, two = ([s.batch for s in in_processes(holding, list, n)] for n in (1, 2))
+    assert one == two
+    assert len({number for batch in one for number in batch}) == 40
 
     def micro_batches():
         steps = Run(DataLoader(noisy, 8), list).prefetch(2, processes=True, split=2)

@@ -33,6 +33,12 @@ def brief(value: object) -> str:
     return text[: _WIDTH - 3] + "..."
 
 
+def type_name(value: object) -> str:
+    """Its type with its package, as other libraries have a `Dataset` too."""
+    package = str(type(value).__module__).partition(".")[0]
+    return f"{package}.{type(value).__name__}".removeprefix("builtins.")
+
+
 def name_samples(indices: list[int]) -> str:
     """Names all the samples of an ordinary batch, and the start of a huge one.
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from .._base.arguments import natural
-from .._base.indices import Indices, bounds_of
+from .._base.indices import Indices, Order, bounds_of, compose, evenly_spaced
 from .._base.stored import stored
 from .cuts import Even
 from .draws import Words
@@ -61,7 +61,8 @@ class Mixture:
         if sum(self.sizes) != len(loader.dataset):
             raise ValueError(
                 f"the mixture's sizes add up to {sum(self.sizes)}, but the dataset has "
-                f"{len(loader.dataset)} samples; give the sizes of the parts of concat"
+                f"{len(loader.dataset)} samples; split each part first, then concat "
+                "them and give their sizes"
             )
         # The next epoch begins with the samples that this one drops.
         used = Even.of(self.count, loader.batch_size, loader.drop_last).stop
@@ -72,6 +73,19 @@ class Mixture:
             len(self.sizes)
         )
         return Computed(self.count, partial(_Stream(self, keys).at, start))
+
+    def require_parts(self, sizes: Sequence[int], order: Order) -> None:
+        """Refuse parts of these sizes that `order` does not keep apart."""
+        if len(sizes) < 2 or sorted(sizes) != sorted(self.sizes):
+            return
+        positions = evenly_spaced(len(order), 256)
+        ours = bounds_of(self.sizes).searchsorted(positions, "right").tolist()
+        theirs = bounds_of(sizes).searchsorted(compose(order, positions), "right")
+        if len(set(zip(ours, theirs.tolist(), strict=True))) > len(set(ours)):
+            raise ValueError(
+                "the dataset's parts are shuffled, or joined in another order than "
+                "sizes, so the shares would be wrong; pass the concat as it is"
+            )
 
 
 class _Stream:

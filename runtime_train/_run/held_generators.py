@@ -1,12 +1,13 @@
 """Replaying code that draws from a generator of its own."""
 
 import random
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
+from .._arrays.frameworks import derives
 from .._order.seeds import derive_seed
 from .reachable import find
 
@@ -31,18 +32,19 @@ def _seed_bits(generator: np.random.Generator, seed: int) -> None:
     _set_bits(generator, type(generator.bit_generator)(seed).state)
 
 
-def _draw_torch(generator: torch.Generator) -> int:
-    return int(torch.randint(2**31, (), generator=generator, device=generator.device))
+def _draw_torch(generator: Any) -> int:
+    randint = sys.modules["torch"].randint
+    return int(randint(2**31, (), generator=generator, device=generator.device))
 
 
+_TORCH = Kind(
+    lambda seed: sys.modules["torch"].Generator().manual_seed(seed),
+    lambda generator: generator.get_state(),
+    lambda generator, state: generator.set_state(state),
+    lambda generator, seed: generator.manual_seed(seed),
+    _draw_torch,
+)
 _KINDS: dict[type, Kind] = {
-    torch.Generator: Kind(
-        lambda seed: torch.Generator().manual_seed(seed),
-        torch.Generator.get_state,
-        torch.Generator.set_state,
-        torch.Generator.manual_seed,
-        _draw_torch,
-    ),
     np.random.Generator: Kind(
         np.random.default_rng,
         lambda generator: generator.bit_generator.state,
@@ -66,30 +68,24 @@ _KINDS: dict[type, Kind] = {
     ),
 }
 
-# These are borrowed as the global generators, so they are nobody's own.
-_GLOBAL = (
-    torch.default_generator,
-    getattr(random.seed, "__self__", None),
-    getattr(np.random.rand, "__self__", None),
-)
+
+def _is_global(generator: object) -> bool:
+    """These are borrowed as the global generators, so they are nobody's own."""
+    owners = [getattr(f, "__self__", None) for f in (random.seed, np.random.rand)]
+    owners.append(getattr(sys.modules.get("torch"), "default_generator", None))
+    return any(generator is each for each in owners)
 
 
 def kind_of(value: object) -> Kind | None:
     """How to work `value`, if it is a generator that can be seeded."""
+    if derives(type(value), "torch", "Generator"):
+        return _TORCH
     bases = type(value).__mro__
     if random.SystemRandom not in bases:
         for base in bases:
             if base in _KINDS:
                 return _KINDS[base]
     return None
-
-
-def draw_seed(generator: object = None) -> int:
-    """31 bits from `generator`, or else from PyTorch's global one."""
-    kind = kind_of(generator)
-    if kind is None:
-        return _draw_torch(torch.default_generator)
-    return kind.draw(generator)
 
 
 class HeldGenerators:
@@ -99,7 +95,7 @@ class HeldGenerators:
         self.by_path = {
             path: generator
             for path, generator in find(kind_of, owner).items()
-            if not any(generator is each for each in _GLOBAL)
+            if not _is_global(generator)
         }
         self._kinds = [
             (generator, kind)
@@ -133,6 +129,21 @@ class HeldGenerators:
             self.restore(theirs)
 
 
-def is_unseeded() -> bool:
-    """Whether PyTorch's global generator has the 64 bits that it starts with."""
-    return torch.initial_seed() >= 2**32
+class Seeder:
+    """Seeds what `owner` holds for each call, even if the first call creates it."""
+
+    def __init__(self, owner: object) -> None:
+        self._owner = owner
+        self._held: HeldGenerators | None = None
+
+    def call(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
+        """`f(*arguments)` with each generator seeded, and then put back."""
+        if self._held is not None:
+            return self._held.call_seeded(seed, f, *arguments)
+        before = HeldGenerators(self._owner)
+        result = before.call_seeded(seed, f, *arguments)
+        self._held = HeldGenerators(self._owner)
+        if self._held.by_path.keys() <= before.by_path.keys():
+            return result
+        # It made a generator on first use, which a later call would find seeded.
+        return self._held.call_seeded(seed, f, *arguments)

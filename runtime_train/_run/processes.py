@@ -19,10 +19,11 @@ from .._arrays.nodes import Tree
 from .._base.indices import Order
 from .global_batch import MakeBatch
 from .global_generators import call_seeded
+from .held_generators import Seeder
 from .prefetch import Start
 from .step import Step, global_batch_of, with_batches
 
-_received: list[MakeBatch] = []  # in a worker
+_received: list[tuple[MakeBatch, Seeder]] = []  # in a worker
 
 
 @contextmanager
@@ -79,7 +80,8 @@ def _collected(step: Step[Tree], written: "Future[Path]") -> Step[Tree]:
 
 
 def _set_up(data: MakeBatch | Path, folder: str) -> None:
-    _received[:] = [_read(data) if isinstance(data, Path) else data]
+    global_batch = _read(data) if isinstance(data, Path) else data
+    _received[:] = [(global_batch, Seeder(global_batch))]
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
     if "torch" in sys.modules:  # a fork of its thread pool can hang
         sys.modules["torch"].set_num_threads(1)
@@ -97,12 +99,13 @@ def _end_with_parent(folder: str) -> None:
 def _build(
     file: Path, k: int, number: int, epoch: int, start: int, indices: Order
 ) -> Path:
-    whole = _received[0](number, epoch, start, indices)
+    ((global_batch, seeder),) = _received
+    whole = global_batch(number, epoch, start, indices)
     batches = []
     try:
         for part in whole.micro_parts(k):
             seed = whole.recipe.step_seed(number, *part.micro)
-            batches.append(call_seeded(seed, whole.build, part))
+            batches.append(seeder.call(seed, call_seeded, seed, whole.build, part))
     except Exception as error:
         _require_portable(error)
         raise

@@ -6,14 +6,13 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
-import torch
-
+from .._arrays.frameworks import framework_of
 from .._arrays.trees import ATOMS
 
 _DEEPEST = 20
 _PROBED = 16  # a long container is searched on only if its first items hold something
-_ENDS = type, types.ModuleType, np.ndarray, np.generic, torch.Tensor
+_ENDS = type, types.ModuleType
+_METHODS = types.FunctionType, staticmethod, classmethod
 _CODE_OF_OTHERS = "torch", "numpy", "runtime_train"
 
 
@@ -31,7 +30,9 @@ def find(wanted: Callable[[object], object], root: object) -> dict[str, object]:
         seen[id(value)] = value
         if wanted(value):
             found[path] = value
-        elif depth < _DEEPEST and not issubclass(type(value), _ENDS):
+        elif depth < _DEEPEST and not (
+            issubclass(type(value), _ENDS) or framework_of(value)
+        ):
             for name, part in _attributes(value):
                 search(f"{path}.{name}", part, depth + 1)
             known, items = len(found), enumerate(_items(value))
@@ -73,6 +74,7 @@ def _fields(value: object) -> Iterator[tuple[str, object]]:
     cls = type(value)
     if cls.__dictoffset__:
         yield from sorted(vars(value).items())
+    methods: list[tuple[str, Any]] = []
     for base in cls.__mro__[:-1]:
         theirs = base.__module__.partition(".")[0] in _CODE_OF_OTHERS
         for name, member in vars(base).items():
@@ -81,8 +83,28 @@ def _fields(value: object) -> Iterator[tuple[str, object]]:
                     yield name, member.__get__(value)
                 except AttributeError:  # an empty slot
                     continue
-            elif not theirs and name in ("__getitem__", "__call__", "__iter__"):
-                yield name, member
+            elif not theirs and isinstance(member, _METHODS):
+                methods.append((name, getattr(member, "__func__", member)))
+    yield from _called(methods)
+
+
+def _called(methods: list[tuple[str, Any]]) -> Iterator[tuple[str, object]]:
+    """The methods that make a sample, and those that they name in turn."""
+    names = ["__getitem__", "__getitems__", "__call__", "__iter__"]
+    for wanted in names:  # which grows
+        for name, method in methods:
+            if name == wanted and isinstance(method, types.FunctionType):
+                yield name, method
+                names += [n for n in _names_in(method.__code__) if n not in names]
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    """Its globals and attributes, and those of its comprehensions and lambdas."""
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            names += _names_in(constant)
+    return list(dict.fromkeys(names))
 
 
 def _used_by(function: types.FunctionType) -> Iterator[tuple[str, object]]:
@@ -94,5 +116,5 @@ def _used_by(function: types.FunctionType) -> Iterator[tuple[str, object]]:
         except ValueError:  # not yet assigned
             continue
     if str(function.__module__).partition(".")[0] not in _CODE_OF_OTHERS:
-        for name in code.co_names:
+        for name in _names_in(code):
             yield name, function.__globals__.get(name)

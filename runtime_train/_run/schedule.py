@@ -7,10 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from .._base.arguments import function
+from .._base.display import type_name
 from .._base.indices import Order, own_indices, require_within
 from .._order.cuts import Cuts, Even
 from .._order.epoch import Computed, Epoch
 from .._order.seeds import derive_rng
+from .._storage.samples import view_of
 from .._storage.shuffle import lcg_jump, shuffle_refusal, shuffled_order
 from ..loader import DataLoader
 from ..result import Err
@@ -35,6 +37,7 @@ class Schedule:
             first = self._cut(range(loader.dataset.size))
         else:
             first = self._drawn(sampler, 0)
+            _check_parts(loader, sampler)
             self._recent = {0: first}
         self.samples_per_epoch = len(first.order)
         self.first_cuts = first.cuts
@@ -120,11 +123,18 @@ class Schedule:
             )
 
 
+def _check_parts(loader: DataLoader[object], sampler: Sampler) -> None:
+    """A sampler that was told the parts of a `concat` may check them."""
+    require_parts = getattr(sampler, "require_parts", None)
+    if require_parts is not None:
+        view = view_of(loader.dataset)
+        require_parts([part.size for part in view.store.parts], view.order)
+
+
 def _check(loader: DataLoader[object], sampler: Sampler | None) -> None:
     if not isinstance(loader, DataLoader):
-        given = f"{type(loader).__module__}.{type(loader).__name__}"
         raise TypeError(
-            f"loader must be a runtime_train.DataLoader, not a {given}; "
+            f"loader must be a runtime_train.DataLoader, not a {type_name(loader)}; "
             "build one with DataLoader(Dataset.of_arrays(...), batch_size)"
         )
     if loader.batch_size == 0 or loader.dataset.is_empty:

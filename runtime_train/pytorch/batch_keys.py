@@ -16,7 +16,7 @@ from torch.utils import data
 
 from .._order.seeds import derive_seed
 from .._run.global_generators import Stream
-from .held_generators import HeldGenerators
+from .._run.held_generators import HeldGenerators
 from .sampler_copies import copied_sampler, layers, set_epoch_unheard
 
 Keys: TypeAlias = Any  # what a batch sampler yields, or a sampler with no batching

@@ -1,12 +1,11 @@
 """Building a batch so that the code which makes it draws the same numbers again."""
 
-from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from .._arrays.nodes import Tree
 from .._run.global_generators import call_seeded, call_unseeded
+from .._run.held_generators import Seeder
 from .._run.position import Place
-from .held_generators import HeldGenerators
 
 Task = TypeVar("Task")
 Task_contra = TypeVar("Task_contra", contravariant=True)
@@ -54,32 +53,21 @@ class Builder(Generic[Task]):
 
     def __init__(self, blueprint: Blueprint[Task]) -> None:
         self.blueprint = blueprint
-        self._held: HeldGenerators | None = None
+        self._seeder = Seeder(blueprint.parts)
 
     def build(self, task: Task) -> Tree:
         """The batch, from code that may use the global generators."""
         if not self.blueprint.runs_user_code:
             return self.blueprint.build(task)
         seed = self.blueprint.seed(task)
-        return self._with_held(seed, call_seeded, seed, self._follow, task)
+        return self._seeder.call(seed, call_seeded, seed, self._follow, task)
 
     def build_unseeded(self, task: Task) -> Tree:
         """The batch, or `GeneratorsNeededError` if the global generators were used."""
         if not self.blueprint.runs_user_code:
             return self.blueprint.build(task)
         seed = self.blueprint.seed(task)
-        return self._with_held(seed, call_unseeded, self._follow, task)
-
-    def _with_held(self, seed: int, f: Callable[..., Tree], *arguments: object) -> Tree:
-        if self._held is not None:
-            return self._held.call_seeded(seed, f, *arguments)
-        before = HeldGenerators(self.blueprint.parts)
-        batch = before.call_seeded(seed, f, *arguments)
-        self._held = HeldGenerators(self.blueprint.parts)
-        if self._held.by_path.keys() <= before.by_path.keys():
-            return batch
-        # It made a generator on first use, which a later batch would find seeded.
-        return self._held.call_seeded(seed, f, *arguments)
+        return self._seeder.call(seed, call_unseeded, self._follow, task)
 
     def _follow(self, task: Task) -> Tree:
         try:

@@ -21,7 +21,7 @@ from .._storage.source import MapStyle
 from ..dataset import Dataset
 from ..loader import DataLoader
 from . import callers, group
-from .held_generators import draw_seed, is_unseeded
+from .drawn_seeds import draw_seed, is_unseeded
 from .loader import TorchLoader, with_loader
 from .sampling import AnySampler
 from .tensor_columns import tensor_columns

@@ -15,7 +15,9 @@ from torch.utils import data
 from .._base.indices import own_indices
 from .._order.cuts import Uneven
 from .._order.epoch import Epoch
+from .._order.seeds import epoch_of
 from .._run.checkpoint import Checkpoint
+from .._run.held_generators import HeldGenerators
 from .._run.position import Place
 from .._run.run import Run
 from .._storage.fingerprint import Fingerprint
@@ -25,12 +27,11 @@ from ..loader import DataLoader
 from . import callers, group, keyed_jobs, keyed_state
 from .batch_keys import Draws, as_given
 from .building import Job
-from .held_generators import HeldGenerators, draw_seed, is_unseeded
+from .drawn_seeds import draw_seed, is_unseeded
 from .keyed_batches import Fetch, KeyedStep
 from .keyed_jobs import KeyedTask
 from .replaying import Courier, Replaying, endless, tell_epoch
 from .sampler_copies import layers, listeners
-from .sampling import epoch_of
 from .tensor_columns import tensor_columns
 from .workers import WorkerOptions
 

@@ -43,6 +43,7 @@ class Courier(Protocol):
 class Replaying(ABC, Generic[Task]):
     """A loader whose every batch is fixed by its seed and its place."""
 
+    _began_epoch = False  # whether the batches that `epochs` last gave were read
     _seed_is_lost = False  # whether a restart would draw another seed, and order
 
     def _set_up(self) -> None:
@@ -113,8 +114,16 @@ class Replaying(ABC, Generic[Task]):
         position.holders += 1
         try:
             while start.epoch < count:
-                before = position.following
+                before, last = position.following, self._last
+                self._began_epoch = False
                 yield start.epoch, Pass(self, start)
+                read_aside = self._last is not last and self._last is not None
+                if read_aside and not self._began_epoch:
+                    raise RuntimeError(
+                        "the loop over loader.epochs(n) read the loader but not its "
+                        "batches, so every epoch would be the same; write "
+                        "`for epoch, batches in loader.epochs(n): for batch in batches`"
+                    )
                 start = Place(start.epoch + 1)
                 if position.is_loaded and position.following is not before:
                     start = position.following  # the loop has rolled back
@@ -244,6 +253,7 @@ class Pass(Generic[Task]):
             position.begin(visit)
         else:
             position.begin_at(visit, self._start)
+            loader._began_epoch = True
         blueprint, options = loader._blueprint(), loader._worker_options()
         server, loader._resting = loader._resting, None
         if server is None or server.version != blueprint.version:

@@ -9,11 +9,11 @@ from torch.utils import data
 
 from .._base.indices import as_ints, own_indices
 from .._order.samplers import in_order
-from .._order.seeds import Key, derive_rng
+from .._order.seeds import derive_rng, epoch_of
 from .._run.global_generators import call_seeded
+from .._run.held_generators import kind_of
 from .._run.schedule import Sampler
 from ..loader import DataLoader
-from .held_generators import kind_of
 from .sampler_copies import copied_sampler
 
 AnySampler: TypeAlias = Sampler | Iterable[SupportsIndex]
@@ -48,13 +48,6 @@ class _Replayed:
 
     def __call__(self, loader: DataLoader[Any], rng: np.random.Generator) -> list[int]:
         return _draw(self.sampler, rng, epoch_of(rng))[1]
-
-
-def epoch_of(rng: np.random.Generator) -> int:
-    """The epoch that a `Run` gave a sampler this generator for."""
-    key = rng.bit_generator.seed_seq
-    assert isinstance(key, Key)
-    return key.numbers[-1]
 
 
 def _draw(

@@ -35,6 +35,14 @@ class Replayable(_Base):
     no sample repeated, so their number changes nothing at one total batch size.
     """
 
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if Trainer in cls.__mro__[: cls.__mro__.index(Replayable)]:
+            raise TypeError(
+                "after a trainer, Replayable would do nothing; put it first, as in "
+                f"class {cls.__name__}(Replayable, Trainer)"
+            )
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._weights: list[float] = []
@@ -70,6 +78,14 @@ class Replayable(_Base):
             prefetch_factor=stock.prefetch_factor,
             multiprocessing_context=stock.multiprocessing_context,
         )
+
+    def evaluate(self, *arguments: Any, **options: Any) -> Any:
+        """The stock one, which leaves the generator behind dropout as it was.
+
+        Its loader draws a seed from there, at other moments in a resumed job.
+        """
+        with torch.random.fork_rng(devices=[]):
+            return super().evaluate(*arguments, **options)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """The rest of an epoch, with nothing read to skip its start."""

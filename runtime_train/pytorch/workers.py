@@ -18,8 +18,8 @@ from torch.utils import data
 from .._arrays.nodes import Tree
 from .._base.stored import stored
 from .._run.global_generators import GeneratorsNeededError, torch_seed
+from .._run.reachable import find
 from .building import Blueprint, Builder, Job, Task
-from .reachable import find
 from .transport import Packed
 
 _NEED_WORKERS = "timeout", "persistent_workers"
@@ -110,7 +110,7 @@ def _is_jax(value: object) -> bool:
     elif isinstance(value, types.FunctionType):
         module = str(value.__module__)
     else:
-        module = type(value).__module__
+        module = str(type(value).__module__)  # a Cython function's is no text
     return module.partition(".")[0] in ("jax", "jaxlib")
 
 

@@ -290,3 +290,9 @@ def test_a_pass_that_fails_at_its_second_batch_was_no_look(way):
     mended = WAYS[way](range(20), 4, False)
     mended.load_state_dict(loader.state_dict(), same_data=False)
     assert lists(mended)[0] == [4, 5, 6, 7]
+
+
+def test_reading_the_loader_in_place_of_an_epochs_batches_is_an_error(way):
+    loader = launch(way)
+    with pytest.raises(RuntimeError, match="read the loader but not its batches"):
+        [list(loader) for _ in loader.epochs(2)]

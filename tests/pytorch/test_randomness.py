@@ -164,3 +164,27 @@ def test_a_seeded_transform_on_a_thread_replays_and_draws_nothing_here():
     thread, results = on_a_thread(lambda: list(build()))
     thread.join()
     assert (results, global_states()) == ([list(build())], before)
+
+
+MODULE_GENERATOR = np.random.default_rng(0)
+
+
+class DrawsInAHelper:
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return self.augment()
+
+    def augment(self):
+        return sum([MODULE_GENERATOR.random() for _ in range(2)])
+
+
+def test_a_global_generator_is_found_through_methods_and_comprehensions():
+    def draws(num_workers):
+        torch.manual_seed(0)
+        loader = ReplayDataLoader(DrawsInAHelper(), 2, num_workers=num_workers)
+        return torch.cat([*loader, *loader]).tolist()
+
+    assert draws(2) == draws(0)
+    assert len(set(draws(2))) == 16

@@ -6,6 +6,7 @@ import transformers
 from torch.utils import data
 
 from runtime_train import ResultError
+from runtime_train.pytorch.transformers import Replayable
 
 from .hugging_face import trained, trainer
 from .test_accelerate import no_accelerator_is_left  # noqa: F401
@@ -84,3 +85,40 @@ def test_a_trainers_own_sampler_is_kept(tmp_path):
     job = trainer("causal", tmp_path, 4)
     job._get_train_sampler = lambda texts: data.RandomSampler(texts, True, 40)
     assert len(job.get_train_dataloader()) == 10
+
+
+class Dropping(Replayable, transformers.Trainer):
+    pass
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_evaluating_between_epochs_leaves_dropout_replayable(tmp_path, persistent):
+    texts = [{"input_ids": [1, n % 7, 3], "labels": [1, n % 7, 3]} for n in range(8)]
+
+    def weights(start=None):
+        torch.manual_seed(0)
+        config = transformers.GPT2Config(vocab_size=8, n_embd=4, n_head=1, n_layer=1)
+        arguments = transformers.TrainingArguments(
+            str(tmp_path),
+            use_cpu=True,
+            save_steps=1,
+            eval_strategy="epoch",
+            per_device_train_batch_size=4,
+            dataloader_num_workers=int(persistent),
+            dataloader_persistent_workers=persistent,
+            disable_tqdm=True,
+        )
+        model = transformers.GPT2LMHeadModel(config)
+        job = Dropping(model, arguments, train_dataset=texts, eval_dataset=texts)
+        job.train(
+            resume_from_checkpoint=start and str(tmp_path / f"checkpoint-{start}")
+        )
+        return torch.nn.utils.parameters_to_vector(model.parameters())
+
+    whole = weights()
+    assert [torch.equal(weights(start), whole) for start in (3, 2)] == [True, True]
+
+
+def test_the_mixin_after_the_trainer_is_refused():
+    with pytest.raises(TypeError, match="put it first"):
+        type("Mine", (transformers.Trainer, Replayable), {})

@@ -251,3 +251,16 @@ def test_pinning_reaches_every_tensor_and_every_object_that_pins_itself(
         pin_memory,
         [PinsItself(pin_memory)],
     )
+
+
+def test_a_dataset_that_holds_a_generator_has_workers_beside_jax():
+    code = """
+        import jax, numpy as np
+        from runtime_train.pytorch import ReplayDataLoader
+
+        rng = np.random.default_rng(0)
+        draw = lambda samples: rng.random()
+        loader = ReplayDataLoader(range(4), num_workers=1, collate_fn=draw)
+        print(len(set(loader)))
+    """
+    assert script(code) == "4\n"

@@ -1,0 +1,18 @@
+"""The seed of a loader that was given none."""
+
+import torch
+
+from .._run.held_generators import kind_of
+
+
+def draw_seed(generator: object = None) -> int:
+    """31 bits from `generator`, or else from PyTorch's global one."""
+    kind = kind_of(generator)
+    if kind is None:
+        return draw_seed(torch.default_generator)
+    return kind.draw(generator)
+
+
+def is_unseeded() -> bool:
+    """Whether PyTorch's global generator has the 64 bits that it starts with."""
+    return torch.initial_seed() >= 2**32
