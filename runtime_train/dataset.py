@@ -6,6 +6,7 @@ from typing import Any, Generic, SupportsIndex, TypeVar, overload
 import attrs
 
 from ._base.arguments import flag, function, integer, natural
+from ._base.display import type_name
 from ._base.indices import own_indices, require_within
 from ._collate.stack import Arrays
 from ._storage.columns import Columns
@@ -164,9 +165,9 @@ def require_dataset(name: str, value: Dataset[T]) -> Dataset[T]:
     if isinstance(value, Dataset):
         return value
     message = (
-        f"{name} must be a Dataset, not a {type(value).__name__}; "
-        "wrap arrays in Dataset.of_arrays, a list in Dataset.of_list, "
-        "a PyTorch or Hugging Face dataset in Dataset.of_source"
+        f"{name} must be a Dataset, not a {type_name(value)}; wrap arrays, a table or "
+        "a Hugging Face dataset in Dataset.of_arrays, a list in Dataset.of_list, "
+        "a PyTorch dataset in Dataset.of_source"
     )
     if isinstance(value, tuple):
         message += "; and unpack the pair that shuffle or split_at gives"

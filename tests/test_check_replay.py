@@ -156,3 +156,12 @@ def test_a_draw_kept_in_a_slot_is_found():
     assert (
         "batch[0]['x']" in check_replay(run_of(None, list, transform=Slotted)).message
     )
+
+
+class Vocabulary(dict):
+    def __call__(self, sample, rng):
+        return self.setdefault(sample["y"], len(self))
+
+
+def test_state_that_settles_after_one_pass_is_found():
+    assert "is resumed after" in check_replay(run_of(transform=Vocabulary())).message

@@ -3,8 +3,10 @@
 import pickle
 import tracemalloc
 
+import datasets
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -16,6 +18,7 @@ from runtime_train import (
     Run,
     concat,
     lazy_map,
+    mixture,
     origins,
     pack,
     random_split,
@@ -32,6 +35,21 @@ TEXTS = Dataset([{"ids": [1, 2], "y": [1]}, {"ids": [3, 4, 5], "y": [1, 1, 1]}])
 @pytest.mark.parametrize(
     ("make", "kind", "message"),
     [
+        (
+            lambda: concat([datasets.Dataset.from_dict({})]),
+            TypeError,
+            "a datasets.Dataset",
+        ),
+        (
+            lambda: Dataset.of_arrays(datasets.DatasetDict(a=None)),
+            ValueError,
+            "one split",
+        ),
+        (
+            lambda: Dataset.of_arrays(pd.DataFrame({"a": [[1], [2, 3]]})),
+            ValueError,
+            r"dict\(frame",
+        ),
         (lambda: concat(DS), TypeError, r"concat\(\[a, b\]\)"),
         (lambda: concat([DS, [1]]), TypeError, "each of datasets must be a Dataset"),
         (lambda: lazy_map(DS, str), TypeError, "f must be a function"),
@@ -39,7 +57,7 @@ TEXTS = Dataset([{"ids": [1, 2], "y": [1]}, {"ids": [3, 4, 5], "y": [1, 1, 1]}])
         (lambda: random_split(DS, [0.8, 0.1], seed=0), ValueError, "add up to 0.9"),
         (lambda: random_split(DS, [80, 20], seed=0), ValueError, "the 10 samples"),
         (lambda: random_split(DS, [2, -1], seed=0), ValueError, "-1 at part 1"),
-        (lambda: random_split(DS, 0.8, seed=0), ValueError, "in fractions"),
+        (lambda: random_split(DS, 0.8, seed=0), ValueError, "pass a list"),
         (lambda: random_split(DS, [1], seed=0, stratify=[1]), ValueError, "1 labels"),
         (
             lambda: random_split(DS, [1], seed=0, stratify=[np.nan] * 10),
@@ -55,7 +73,7 @@ TEXTS = Dataset([{"ids": [1, 2], "y": [1]}, {"ids": [3, 4, 5], "y": [1, 1, 1]}])
         (lambda: pack(TEXTS, 4, {}), ValueError, "must name some fields"),
         (lambda: pack(TEXTS, 4, {"position_ids": 0}), ValueError, "which pack adds"),
         (lambda: pack(TEXTS, 4, {"ids": 0, "y": 0}), ValueError, "equally long"),
-        (lambda: pack(Dataset(["text"]), 4, 0), ValueError, "no list or array"),
+        (lambda: pack(Dataset(["text"]), 4, 0), ValueError, "tokenize it first"),
         (lambda: pack(DS, 4, 0), ValueError, "not a sequence"),
         (
             lambda: pack(Dataset.of_arrays([np.uint8([1]), np.uint8([1, 2])]), 4, -100),
@@ -215,3 +233,22 @@ def test_few_or_many_shards_gather_as_one_array_does(count):
         Run(DataLoader(ds, 7, shuffle=True), stack) for ds in (joined, whole)
     )
     assert exact([s.batch for s in ours]) == exact([s.batch for s in expected])
+
+
+def test_several_labels_stratify_together():
+    labels = list(zip("aabb" * 2, [0, 1] * 4, strict=True))
+    half, _ = random_split(Dataset(labels), [0.5, 0.5], seed=0, stratify=labels)
+    assert sorted(half) == sorted(set(labels))
+
+
+def test_a_mixture_refuses_a_concat_that_is_shuffled_or_joined_the_other_way():
+    web, books = Dataset(["web"] * 90), Dataset(["book"] * 10)
+
+    def drawn(dataset):
+        run = Run(DataLoader(dataset, 100), list, sampler=mixture([90, 10], [1, 1]))
+        return run[0].batch.count("book")
+
+    assert drawn(concat([web, books])) == drawn(concat([books, web])[::-1]) == 50
+    for dataset in (concat([web, books]).shuffle(1)[1], concat([books, web])):
+        with pytest.raises(ValueError, match="the shares would be wrong"):
+            drawn(dataset)

@@ -42,7 +42,7 @@ def _refuse_fields(sequences: Sequence[Tree]) -> None:
     for at, value in enumerate(sequences):
         is_row = type(value) is tuple and all(map(np.isscalar, value))
         if is_node_type(type(value)) and not is_row:
-            repair = "name the fields to pad, as in pad({'ids': 0}) or pad({0: 0})"
+            repair = "name the fields in fill, as in {'ids': 0} or {0: 0}"
             raise Refusal([(at, f"fields, in a {type(value).__name__}")], repair)
 
 

@@ -42,7 +42,12 @@ def shares(name: str, given: Iterable[object]) -> tuple[Fraction, ...]:
 
 def classes(name: str, given: Iterable[object]) -> Indices:
     """Each sample's label as a number, counting labels as they first appear."""
-    labels = _flat(name, given).tolist()
+    if isinstance(given, Iterator):
+        given = list(given)
+    if isinstance(given, list) and set(map(type, given)) == {tuple}:
+        labels = given  # several labels together are one class
+    else:
+        labels = _flat(name, given).tolist()
     try:
         distinct: list[Hashable] = list(dict.fromkeys(labels))
     except TypeError as error:
@@ -74,6 +79,8 @@ def _flat(name: str, given: Iterable[object], each: str = "sample") -> Array:
     if isinstance(given, Iterator):
         given = list(given)
     wanted = f"{name} must have one value for each {each}"
+    if isinstance(given, str) or not isinstance(given, Sized):
+        raise ValueError(f"{wanted}, not be {brief(given)}; pass a list or an array")
     try:
         array = as_array(given, copy=False)
     except UnequalLengths:

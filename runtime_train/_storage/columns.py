@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from .._arrays import libraries
+from .._arrays.frameworks import derives
 from .._arrays.intake import kept
 from .._arrays.libraries.arrow import named_columns
 from .._arrays.nodes import Tree, assembler, children, is_node_type
@@ -102,6 +103,8 @@ class Columns(Store[Tree]):
 
 def _columns_of(given: Tree, copy: bool, depth: int = 0) -> Tree:
     """The same structure with columns at its leaves. A table becomes a dict."""
+    if derives(type(given), "datasets", "DatasetDict"):
+        raise Refusal([(None, f"the splits {list(given)}")], "pick one split")
     if libraries.is_arrow_table(given):
         given = named_columns(given)
     elif libraries.is_archive(given):

@@ -60,6 +60,8 @@ class Documents:
         for path, values in ({} if columns else self._values(picks)).items():
             try:
                 found[path] = lengths_of(values)
+                if isinstance(values[0], str):
+                    raise Refusal([(0, "text")], "tokenize it first")
             except Refusal as refusal:
                 raise refusal.renumbered(picks.__getitem__).inside(*path) from None
         (first, lengths), *others = found.items()

@@ -52,6 +52,7 @@ def check_replay(run: Run[object]) -> Result[None]:
 
 
 def _problems(run: Run[object]) -> Iterator[str]:
+    pickled = _pickled(run)  # before reading, which may change what its code holds
     first: dict[int, Snapshot] = {}
     for step in run:
         samples = run.loader.dataset.take(step.indices)
@@ -60,25 +61,32 @@ def _problems(run: Run[object]) -> Iterator[str]:
         for row, *field in _differences(before, _snapshot(samples.to_list())):
             sample = f"sample {step.indices[int(str(row))]}{field_name(tuple(field))}"
             yield f"at step {step.number}, {sample} is not the same once it is read"
-    for how, steps in _other_readings(run):
+    for how, steps in _other_readings(run, pickled):
         for step in steps:
             for name, *field in _differences(first[step.number], _step_snapshot(step)):
                 where = f"{name}{field_name(tuple(field))}"
                 yield f"step {step.number} differs in {where} when the run is {how}"
 
 
-def _other_readings(run: Run[object]) -> Iterator[tuple[str, Run[object]]]:
+def _pickled(run: Run[object]) -> bytes | None:
+    try:
+        return pickle.dumps(run)
+    except (pickle.PicklingError, AttributeError, TypeError):  # a lambda, or the like
+        return None
+
+
+def _other_readings(
+    run: Run[object], pickled: bytes | None
+) -> Iterator[tuple[str, Run[object]]]:
     yield "read again", _restarted(run)
     yield "read backwards", _restarted(run)[::-1]
+    if pickled is not None:
+        yield "unpickled", pickle.loads(pickled)
     for at in as_ints(evenly_spaced(len(run), _RESTARTS + 1))[:-1]:
         saved = json.loads(json.dumps(run[at].checkpoint()))
-        resumed = _restarted(run).resume(saved, same_data=False).unwrap()
+        fresh = _restarted(run) if pickled is None else pickle.loads(pickled)
+        resumed = fresh.resume(saved, same_data=False).unwrap()
         yield f"resumed after step {run[at].number}", resumed
-    try:
-        pickled = pickle.dumps(run)
-    except (pickle.PicklingError, AttributeError, TypeError):  # a lambda, or the like
-        return
-    yield "unpickled", pickle.loads(pickled)
 
 
 def _restarted(run: Run[object]) -> Run[object]:

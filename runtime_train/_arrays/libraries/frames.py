@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._base.display import brief
-from ..._base.refusal import Refusal
+from ..._base.refusal import Refusal, UnequalLengths
 from ..conversion import holds
 from ..equality import equal
 from ..nodes import Tree
@@ -47,6 +47,8 @@ def _frame(frame: Foreign, as_array: Callable[[Foreign], Host]) -> Host:
     for name, series in frame.items():
         try:
             columns.append(as_array(series))
+        except UnequalLengths as refusal:
+            raise Refusal(refusal.facts, repair).inside(name) from None
         except Refusal as refusal:
             raise refusal.inside(name) from None
     if not columns:
