@@ -81,12 +81,14 @@ def _systems_map(array: Host) -> Map | None:
         return None
     if len(bytes_behind(array)[0]) < _WORTH_ASKING:
         return None
-    for line in os.fsdecode(_SYSTEMS_MAPS.read_bytes()).splitlines():
-        span, _, rest = line.partition(" ")
-        start, _, stop = span.partition("-")
-        if int(stop, 16) > array.ctypes.data:
-            mode, offset, _, _, *name = rest.split(maxsplit=4)
-            return _listed_map("".join(name), mode, int(start, 16) - int(offset, 16))
+    with _SYSTEMS_MAPS.open("rb") as lines:
+        for line in lines:
+            span, _, rest = os.fsdecode(line).rstrip("\n").partition(" ")
+            start, _, stop = span.partition("-")
+            if int(stop, 16) > array.ctypes.data:
+                mode, offset, _, _, *name = rest.split(maxsplit=4)
+                address = int(start, 16) - int(offset, 16)
+                return _listed_map("".join(name), mode, address)
     return None
 
 
