@@ -1,5 +1,7 @@
 """`pad` and `pad_rows`."""
 
+import pickle
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from proofs_as_tests.model import exact
-from runtime_train import DataLoader, Dataset, pad, pad_rows
+from runtime_train import DataLoader, Dataset, concat, pack, pad, pad_rows
 
 from .test_stack import Derived, Point, nested
 
@@ -171,3 +173,20 @@ def test_long_columns_pad_as_their_rows_do(side, fill, item):
     collate = pad(fill, side=side)
     expected = [collate(batch).unwrap() for batch in loader.epoch().unwrap()[1]]
     assert exact(loader.epoch_collate(collate).unwrap()[1]) == exact(expected)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "u8"])
+@pytest.mark.parametrize("extreme", [-1, 2**16 - 1, 2**16, 2**31 - 1, 2**31])
+def test_many_tokens_keep_their_values_and_dtype_however_they_are_held(dtype, extreme):
+    rows = [np.full(n % 150 + 1, n).astype(dtype) for n in range(1000)]
+    rows[7] = np.array([extreme]).astype(dtype)
+    dataset = Dataset.of_arrays(rows)
+    joined = concat([dataset[:500], Dataset.of_arrays(rows[500:])])
+    for held in (dataset, joined, pickle.loads(pickle.dumps(dataset))):
+        assert exact(held.to_list()) == exact(rows)
+        assert exact(pickle.loads(pickle.dumps(held[:9])).to_list()) == exact(rows[:9])
+        assert pack(held, 150, 0)[0]["input_ids"].dtype == dtype
+        loader = DataLoader(held, 100, shuffle=True)
+        for collate in (pad(0), pad(70_000), pad(0, side="left")):
+            expected = [collate(batch).unwrap() for batch in loader.epoch().unwrap()[1]]
+            assert exact(loader.epoch_collate(collate).unwrap()[1]) == exact(expected)

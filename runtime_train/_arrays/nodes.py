@@ -71,7 +71,7 @@ def assembler(node: Tree, keys: Sequence[Hashable]) -> Assemble:
     if cls is tuple:
         return tuple
     if cls is dict:
-        return lambda values: dict(zip(keys, values, strict=False))
+        return lambda values: dict(zip(keys, values))  # noqa: B905 (a keyword is slow)
     if isinstance(node, tuple) and hasattr(cls, "_fields"):
         return partial(tuple.__new__, cls)
     if is_tensordict_type(cls):

@@ -24,6 +24,8 @@ def runs_of(values: Host, shape: tuple[int, ...], step: int = 1) -> Runs:
     [[5, 6, 7], [0, 1, 2]]
     """
     size = math.prod(shape)
+    if not shape and step == 1 and values.flags.aligned:
+        return values.take  # which is twice as fast, but would copy any other array
     if not shape:
         return values[::step].__getitem__
     if not size:

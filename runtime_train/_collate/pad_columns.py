@@ -47,7 +47,6 @@ class Padding(NamedTuple):
         # Clearing bits takes half the time of a masked write, and tokens allow it.
         clears = self.fill == 0 and like.ndim == 1 and like.dtype.kind in "iu"
         over_items = (..., *[None] * (like.ndim - 1))
-        bits = _masks(side, like.dtype if clears else _BOOL)
         masks = _masks(side, _BOOL)
         # From this width, a write for each row costs less than making a mask.
         long = _LONG_BYTES // max(like.itemsize * math.prod(like.shape[1:]), 1)
@@ -59,13 +58,16 @@ class Padding(NamedTuple):
             if batch is None:
                 items = column.items(order[cut])
                 batch = NUMPY.scatter(items, masks(width)(lengths), self.fill)
-            elif width >= long and side == "right":
-                for row, length in enumerate(lengths.tolist()):
-                    batch[row, length:] = fill
-            elif clears:
-                batch &= bits(width)(lengths)
+            elif clears and width * batch.itemsize < _LONG_BYTES:
+                batch &= _masks(side, batch.dtype)(width)(lengths)
+                batch = batch.astype(like.dtype, copy=False)
             else:
-                np.copyto(batch, fill, where=~masks(width)(lengths)[over_items])
+                batch = batch.astype(like.dtype, copy=False)
+                if width >= long and side == "right":
+                    for row, length in enumerate(lengths.tolist()):
+                        batch[row, length:] = fill
+                else:
+                    np.copyto(batch, fill, where=~masks(width)(lengths)[over_items])
             return batch, lengths
 
         return padded

@@ -62,7 +62,8 @@ class Column(ABC):
     def widened(self, order: Order, side: Side) -> Widened:
         """From a cut of `order` and a width to those rows, made that wide quickly.
 
-        Any values make up the width, on this side. `None` leaves the cut to `items`.
+        Any values make up the width, on this side, and the dtype may be a narrower
+        one. `None` leaves the cut to `items`.
         """
         return lambda cut, width: None
 

@@ -14,6 +14,8 @@ from .._base.indices import Indices, Order, as_indices, bounds_of
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Side, Widened
 
+_WORTH_NARROWING = 2**16
+
 
 class Ragged(Column):
     """Row `i` is `lengths[i]` items of a `shape`, from `starts[i]` of flat `values`."""
@@ -21,8 +23,17 @@ class Ragged(Column):
     as_lists = False
 
     def __init__(
-        self, values: Host, starts: Indices, lengths: Indices, shape: tuple[int, ...]
+        self,
+        values: Host,
+        starts: Indices,
+        lengths: Indices,
+        shape: tuple[int, ...],
+        narrows: bool = False,
     ) -> None:
+        self._dtype = values.dtype
+        self.layout = type(self), NUMPY.label(values), shape
+        if narrows:
+            values = _narrowed(values)
         self._values = values
         self._starts = starts
         self._lengths = lengths
@@ -32,8 +43,7 @@ class Ragged(Column):
         self._windows = lru_cache(WIDTHS_KEPT)(partial(_windows_of, values, shape))
         count = int(lengths.sum()) * self._stride
         self.size = len(lengths)
-        self.row_bytes = count * values.itemsize // max(self.size, 1)
-        self.layout = type(self), NUMPY.label(values), shape
+        self.row_bytes = count * self._dtype.itemsize // max(self.size, 1)
 
     @staticmethod
     @stored("ragged")
@@ -42,12 +52,12 @@ class Ragged(Column):
         shape = values.shape[1:]
         starts = bounds_of(lengths * math.prod(shape))[:-1]
         cls = RaggedLists if as_lists else Ragged
-        return cls(values.ravel(), starts, lengths, shape)
+        return cls(values.ravel(), starts, lengths, shape, narrows=True)
 
     def rows(self, order: Order) -> list[Tree]:
         starts = self._starts[as_indices(order)].tolist()
         return [
-            self._run(start, length).copy()
+            self._run(start, length).astype(self._dtype)
             for start, length in zip(starts, self.lengths(order).tolist(), strict=True)
         ]
 
@@ -65,7 +75,7 @@ class Ragged(Column):
         starts = shifts.repeat(lengths)
         if self._stride:
             starts += np.arange(0, len(starts) * self._stride, self._stride)
-        return self._items(starts)
+        return self._items(starts).astype(self._dtype, copy=False)
 
     def widened(self, order: Order, side: Side) -> Widened:
         edges = self._starts[as_indices(order)]
@@ -90,11 +100,14 @@ class Ragged(Column):
         starts = self._starts[as_indices(order)].tolist()
         lengths = self.lengths(order)
         runs = map(self._run, starts, lengths.tolist())  # `items` needs an index each
-        return Ragged.of(np.concatenate([empty, *runs]), lengths, self.as_lists)
+        return Ragged.of(
+            np.concatenate([empty, *runs], dtype=self._dtype), lengths, self.as_lists
+        )
 
     def __reduce__(self) -> Reduced:
         if np.array_equal(self._starts, bounds_of(self._lengths)[:-1] * self._stride):
             values = self._run(0, int(self._lengths.sum()))
+            values = values.astype(self._dtype, copy=False)
             held = Sequences(values, self._lengths, self.as_lists)
             return reduced("ragged", **held._asdict())
         return self.excerpt(range(self.size)).__reduce__()
@@ -107,6 +120,18 @@ class RaggedLists(Ragged):
 
     def rows(self, order: Order) -> list[Tree]:
         return [row.tolist() for row in super().rows(order)]
+
+
+def _narrowed(values: Host) -> Host:
+    """Tokens in as few bytes as hold them, as a gather mostly waits for memory."""
+    if values.dtype.kind not in "iu" or len(values) < _WORTH_NARROWING:
+        return values
+    if values.min() < 0:
+        return values
+    narrow = np.min_scalar_type(values.max())
+    if narrow.itemsize >= values.itemsize:
+        return values
+    return values.astype(narrow)
 
 
 def _windows_of(values: Host, shape: tuple[int, ...], width: int) -> Runs:

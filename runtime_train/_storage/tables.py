@@ -9,6 +9,7 @@ import numpy as np
 from .._arrays.intake import as_objects
 from .._arrays.libraries import Foreign, arrow, hugging_face
 from .._arrays.libraries.arrow_numbers import Numbers, Span, numbers_of
+from .._arrays.memmaps import Map
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather
 from .._arrays.trees import flatten
@@ -54,12 +55,21 @@ def _of_numbers(numbers: Numbers) -> Column:
     spans, shape, lengths = numbers
     parts: list[Column]
     if lengths is None:
-        parts = [Chunked(*span, shape) for span in spans]
+        parts = [_rows(span, shape) for span in spans]
     else:
         ends = np.cumsum([span.sizes.sum() for span in spans])
         each = zip(spans, np.split(lengths, ends[:-1]), strict=True)
         parts = [_ragged(span, own, shape) for span, own in each]
     return parts[0] if len(parts) == 1 else Joined(parts)
+
+
+def _rows(span: Span, shape: tuple[int, ...]) -> Column:
+    """One chunk is a plain array, which is gathered faster."""
+    values, starts, sizes = span
+    if len(sizes) != 1 or not math.prod(shape):
+        return Chunked(values, starts, sizes, shape)
+    rows = values[starts[0] :][: sizes[0] * math.prod(shape)]
+    return Dense(rows.reshape(-1, *shape), Map(None))  # which no `append` copies
 
 
 def _ragged(span: Span, lengths: Indices, shape: tuple[int, ...]) -> Ragged:
