@@ -3,6 +3,7 @@
 import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import takewhile
 from multiprocessing.context import BaseContext
 from typing import Any, SupportsIndex
 
@@ -21,7 +22,7 @@ from ..loader import DataLoader
 from ..result import Err
 from . import callers, group
 from .building import Builder, Job
-from .replaying import Courier, Replaying, endless
+from .replaying import Courier, Pass, Replaying, endless
 from .run_batches import RunBlueprint, RunTask, ServedStep, Staged
 from .sampling import AnySampler, as_sampler
 from .workers import WorkerOptions
@@ -39,12 +40,14 @@ class TorchLoader(Replaying[RunTask]):
     """
 
     _seed_is_drawn = False
+    _steps: int | None = None  # after which it gives no more batches
 
     def __init__(
         self,
         loader: DataLoader[Any],
         collate: Callable[[list[Any]], Tree] = stack,
         *,
+        steps: SupportsIndex | None = None,
         sampler: AnySampler | None = None,
         transform: Transform[Tree, Tree] | None = None,
         batch_transform: Transform[Tree, Tree] | None = None,
@@ -77,6 +80,8 @@ class TorchLoader(Replaying[RunTask]):
             idle=idle,
         )
         self._given = endless(run)
+        if steps is not None:
+            self._steps = natural("steps", steps)
         self._builder: Builder[RunTask] | None = None
         self._ranks_run: tuple[Shard, Run[Tree]] | None = None
         self._set_up()
@@ -86,6 +91,13 @@ class TorchLoader(Replaying[RunTask]):
         """This rank's endless `Run`, to ask what a step holds."""
         self._prepare()
         return self._run
+
+    def epochs(self, count: SupportsIndex) -> Iterator[tuple[int, Pass[RunTask]]]:
+        """What is left of the first `count` epochs, and of `steps` if it was given."""
+        count = natural("count", count)
+        if self._steps is not None:
+            count = min(count, -(-self._steps // self.run._plan.schedule.steps))
+        return super().epochs(count)
 
     @property
     def last_step(self) -> Step[Any] | Any:
@@ -205,7 +217,11 @@ class TorchLoader(Replaying[RunTask]):
         return self._options
 
     def _jobs(self, start: Place, aside: bool) -> Iterator[Job[RunTask]]:
-        return _jobs(self._run, start)
+        jobs = _jobs(self._run, start)
+        if self._steps is None:
+            return jobs
+        left = self._steps - start.epoch * self._run._plan.schedule.steps
+        return takewhile(lambda job: job.task.step < left, jobs)
 
     def _courier(self) -> Courier | None:
         if "accelerate" not in sys.modules:
@@ -216,7 +232,10 @@ class TorchLoader(Replaying[RunTask]):
 
     def _state_at(self, place: Place) -> Checkpoint:
         plan = self._run._plan
-        return plan.checkpoints.write(place.epoch * plan.schedule.steps + place.step)
+        done = place.epoch * plan.schedule.steps + place.step
+        if self._steps is not None:  # its last pass ends before its epoch does
+            done = min(done, self._steps)
+        return plan.checkpoints.write(done)
 
     def _restore(self, state: Mapping[str, Any], same_data: bool) -> Place:
         given = self._with_seed(_seed_in(state, self._seed))
@@ -241,7 +260,7 @@ def _seed_in(state: Any, default: int) -> int:
         return default
 
 
-def _jobs(run: Run[Tree], start: Place) -> Iterator[Job[RunTask]]:
+def _jobs(run: Run[Tree], start: Place) -> Iterator[Job[Any]]:
     epoch, plan = start.epoch, run._plan
     stage, taken = plan.streamed_stage(epoch), plan.taken(epoch)
     for step in map(int, taken[bisect_left(taken, start.step) :]):

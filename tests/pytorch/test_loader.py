@@ -342,3 +342,13 @@ def test_a_vast_epoch_is_served_and_resumed_with_no_order_in_memory():
     next(batches), next(batches)
     again.load_state_dict(first.state_dict())
     assert next(iter(again)).tolist() == next(batches).tolist()
+
+
+def test_steps_ends_the_loader_and_can_be_raised_on_a_resume():
+    expected = [step.batch.tolist() for step in Run(index_loader(), stack, steps=8)]
+    loader = TorchLoader(index_loader(), steps=4)
+    seen = [batch for _, batches in loader.epochs(10**9) for batch in batches]
+    assert (lists(seen), lists(loader)) == (expected[:4], [])
+    longer = TorchLoader(index_loader(), steps=8)
+    longer.load_state_dict(loader.state_dict())
+    assert lists(longer) + lists(longer) + lists(longer) == expected[4:]
