@@ -97,6 +97,7 @@ def rank_main(file: str, k: str, kill_at: str = "-1") -> None:
     train(make_run(shard), Path(file), int(k), int(kill_at))
     distributed.barrier()
     distributed.destroy_process_group()
+    os._exit(0)  # gloo's threads can abort an interpreter that is shutting down
 
 
 def torchrun(ranks: int, *arguments: object, dies: bool = False) -> None:

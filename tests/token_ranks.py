@@ -1,5 +1,6 @@
 """A mean over tokens under DDP, for `test_token_means.py`. Rank 0 saves the result."""
 
+import os
 import sys
 
 import torch
@@ -39,3 +40,4 @@ if __name__ == "__main__":
         torch.save(results, sys.argv[1])
     distributed.barrier()
     distributed.destroy_process_group()
+    os._exit(0)  # gloo's threads can abort an interpreter that is shutting down

@@ -95,6 +95,7 @@ def main(folder, kill_after=None):
     torch.save(results, folder / f"{distributed.get_rank()}.pt")
     distributed.barrier()
     distributed.destroy_process_group()
+    os._exit(0)  # gloo's threads can abort an interpreter that is shutting down
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import sys
 import warnings
 from functools import partial
@@ -299,6 +300,8 @@ def main(folder):
         distributed.barrier()
     torch.save(results, folder / f"{rank()}.pt")
     distributed.barrier()
+    distributed.destroy_process_group()
+    os._exit(0)  # gloo's threads can abort an interpreter that is shutting down
 
 
 if __name__ == "__main__":
