@@ -1,5 +1,6 @@
 """Each fast path equals the plain definition behind it."""
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -18,7 +19,7 @@ from runtime_train._order.draws import _log
 from runtime_train._storage.shuffle import BLOCK, lcg_jump, packed_sort, radix_sort
 
 from . import model
-from .strategies import anything, batch_sizes, makers, seeds, tables
+from .strategies import anything, batch_sizes, makers, runs, seeds, tables
 
 # A block of keys ends, the sort may change, and the radix sort's table grows.
 EDGES = [edge + side for edge in (BLOCK, 2**15, 2**16) for side in (-1, 0, 1)]
@@ -36,7 +37,7 @@ def test_the_plain_shuffle_sorts_by_key_alone(seed, xs):
     assert (last, shuffled.to_list()) == lcg.shuffle(seed, xs)
 
 
-@given(makers, seeds, st.integers(0, 300))
+@given(makers, runs, seeds, st.integers(0, 300))
 def test_shuffle_is_sorted_shuffle_pairs(make, seed, size):
     last, shuffled = make(range(size)).shuffle(seed)
     assert (last, shuffled.to_list()) == by_definition(seed, size)
@@ -119,3 +120,16 @@ def test_a_gathered_epoch_collate_equals_leans(table, batch_size, shuffle, seed,
     following, gathered = loader.epoch_collate(stack).value
     expected, batches = loader.epoch_collate(lambda samples: stack(samples)).value
     assert (following, model.exact(gathered)) == (expected, model.exact(batches))
+
+
+@given(runs(), st.integers(1, 6), st.sampled_from(["skip", "fill", "pad"]), st.data())
+def test_any_run_stacks_from_columns_as_from_rows(run, ranks, idle, data):
+    shard = Shard(data.draw(st.integers(0, ranks - 1)), ranks)
+    size = run.loader.dataset.size
+
+    def stacked(dataset):
+        loader = attrs.evolve(run.loader, dataset=dataset)
+        changes = {"collate": stack, "transform": None, "shard": shard, "idle": idle}
+        return attrs.evolve(run, loader=loader, **changes)[::-1].stacked()
+
+    assert stacked(Dataset.of_arrays(np.arange(size))) == stacked(Dataset(range(size)))

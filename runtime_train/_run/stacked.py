@@ -1,6 +1,7 @@
 """`Run.stacked`: many steps' batches along a new first axis."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from .._arrays.frameworks import framework_of, operations
 from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import flatten
-from .._base.indices import Order, as_indices, as_ints
+from .._base.indices import Order, as_indices, as_ints, compose
 from .._collate.pad_rows import mask_like, resized
 from .._collate.stack import stack
+from .._order.epoch import Computed
 from .._storage.batches import CollateError, gathers, reader
 from .._storage.samples import view_of
 from ..result import Err, Ok, Result, tag_error
@@ -54,21 +56,26 @@ def _gathered(
 ) -> tuple[Tree, Array]:
     """The same for columns, in one gather."""
     picks, counts = [], []
+    own_rows = cache(plan.recipe.rows)
     for number, places in epochs:
         order, cuts = plan.schedule.epoch(number)
+        spans: list[int] = []
         for cut in map(cuts.cut, as_ints(places)):
-            indices = order[cut]
-            own = plan.recipe.rows(len(indices))
-            real = as_indices(indices[own.start : own.stop])
-            picks.append(real)
-            counts.append(len(real))
-            if len(real) < rows:
-                last = real[-1] if len(real) == len(own) > 0 else indices[0]
-                picks.append(np.full(rows - len(real), last))
+            own = own_rows(cut.stop - cut.start)
+            spans += cut.start, cut.stop, cut.start + own.start, cut.start + own.stop
+        start, stop, first, end = np.array(spans).reshape(-1, 4, 1).swapaxes(0, 1)
+        positions = np.minimum(first + np.arange(rows), end - 1)  # as `pad_rows` does
+        is_real = (first <= positions) & (positions < stop)
+        positions = np.where(is_real, positions, start).ravel()  # a filler is the first
+        if isinstance(order, Computed):
+            picks.append(order.at(positions))
+        else:
+            picks.append(as_indices(compose(order, positions)))
+        counts.append(np.minimum(end, stop) - first)
     samples = view_of(plan.schedule.loader.dataset).pick(np.concatenate(picks))
     leaves, assemble = flatten(reader(samples, plan.recipe.collate)(slice(None)))
     fields = [_in_steps(leaf, rows) for leaf in leaves.values()]
-    mask = np.arange(rows) < np.array(counts)[:, None]
+    mask = np.arange(rows) < np.concatenate(counts)
     return assemble(fields), mask_like(mask, fields)
 
 
