@@ -13,17 +13,16 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from tensordict import TensorDict
 
-from runtime_train import DataLoader, Dataset, pad_rows, stack
-
-from . import model
-from .storage_laws import (
+from proofs_as_tests import model
+from proofs_as_tests.storage_laws import (
     check_indistinguishable,
     check_pads_as_its_rows,
     check_writes_stay_in_the_batch,
     pads,
     programs,
 )
-from .strategies import seeds, tables
+from proofs_as_tests.strategies import seeds, tables
+from runtime_train import DataLoader, Dataset, pad_rows, stack
 
 datasets.disable_progress_bars()
 dtypes = st.sampled_from(["?", "u1", "i4", "i8", "f4", "f8"])
