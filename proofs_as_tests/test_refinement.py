@@ -37,7 +37,7 @@ def test_the_plain_shuffle_sorts_by_key_alone(seed, xs):
     assert (last, shuffled.to_list()) == lcg.shuffle(seed, xs)
 
 
-@given(makers, runs, seeds, st.integers(0, 300))
+@given(makers, seeds, st.integers(0, 300))
 def test_shuffle_is_sorted_shuffle_pairs(make, seed, size):
     last, shuffled = make(range(size)).shuffle(seed)
     assert (last, shuffled.to_list()) == by_definition(seed, size)
