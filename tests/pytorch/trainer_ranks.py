@@ -176,6 +176,7 @@ def in_jobs_of_two_steps(start, save):
     seen = []
     for job in range(4):
         handle, loader = start(job)
+        distributed.barrier()  # or rank 0 could overwrite what rank 1 is loading
         seen += lists(islice((b for _ in range(2) for b in loader), 2))
         save(handle, loader)
         distributed.barrier()
