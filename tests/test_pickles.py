@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import pickletools
 import shutil
 import sys
 from pathlib import Path
@@ -14,9 +15,10 @@ import torch
 
 from proofs_as_tests.model import exact
 from runtime_train import DataLoader, Dataset, Run, Shard, migrate, stack
+from runtime_train._base import stored
 from runtime_train.pytorch import ReplayDataLoader, TorchLoader
 
-from .pickles import values
+from .pickles import rarer, values
 
 FOLDER = Path(values.__file__).parent
 MUTABLE = TorchLoader, ReplayDataLoader
@@ -32,6 +34,8 @@ def contents(value):
     if hasattr(value, "checkpoint"):
         place = value.number, value.indices, value.seed, value.weight
         return exact([place, value.batch, value.checkpoint()])
+    if hasattr(value, "weight"):
+        return exact([value.indices, value.seed, value.weight, value.batch])
     if isinstance(value, DataLoader):
         return exact(value.epoch().unwrap()[1])
     if isinstance(value, Shard | list):
@@ -50,6 +54,23 @@ def test_a_stored_pickle_gives_the_same_samples(release, name, monkeypatch):
     assert contents(opened) == contents(again) == contents(expected)
 
 
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/rarer/*.pickle")), ids=lambda path: path.stem
+)
+def test_a_rarer_stored_pickle_gives_the_same_samples(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    opened, expected = migrate.load(path), rarer.MAKERS[path.stem]()
+    assert type(opened) is type(expected)
+    assert opened == pickle.loads(pickle.dumps(opened)) == expected
+    assert contents(opened) == contents(expected)
+
+
+def test_every_stored_name_has_a_fixture():
+    pickles = [path.read_bytes() for path in FOLDER.glob("**/*.pickle")]
+    words = {word for each in pickles for _, word, _ in pickletools.genops(each)}
+    assert stored._MAKERS.keys() - words == set()
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_run_inside_a_pytorch_checkpoint_opens(release):
     path = FOLDER / release / "run.pt"
@@ -61,9 +82,9 @@ def test_a_run_inside_a_pytorch_checkpoint_opens(release):
 def test_a_stored_checkpoint_accepts_its_data_and_resumes(release, monkeypatch):
     monkeypatch.chdir(FOLDER / release)
     runs = values.every_run()
-    for name, stored in json.loads(Path("checkpoints.json").read_text()).items():
-        rest = runs[name].resume(stored["saved"]).unwrap()
-        assert list(rest[0].indices) == stored["next"], name
+    for name, each in json.loads(Path("checkpoints.json").read_text()).items():
+        rest = runs[name].resume(each["saved"]).unwrap()
+        assert list(rest[0].indices) == each["next"], name
 
 
 def test_pickles_name_only_stable_paths(monkeypatch, tmp_path):
