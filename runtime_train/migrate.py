@@ -22,7 +22,6 @@ from ._collate.stack import stack
 from ._order.lengths import ByLength
 from ._order.samplers import InOrder, Weighted
 from ._order.shard import Shard
-from ._run.position import Place
 from ._run.run import Run
 from ._run.step import Step
 from ._storage.batches import Batches
@@ -139,6 +138,7 @@ def _step(run: Run[Tree], index: int) -> Step[Tree]:
 def _pytorch_class(name: str) -> type | None:
     """The stand-ins that need PyTorch, which is imported only for a pickle with one."""
     from .pytorch import config, loader, sampling, seeded
+    from .pytorch.position import Place
 
     def go_on(self: Old, state: dict[str, Old], *first: object) -> None:
         self.__class__ = type(self).__base__

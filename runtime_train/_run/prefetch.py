@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from .._arrays.nodes import Tree
-from .global_generators import GeneratorsNeededError, call_unseeded
+from .._seeding.global_generators import GeneratorsNeededError, call_unseeded
 from .step import Step, built
 
 # Starts on a step, and gives a function that waits for it to have its batch.

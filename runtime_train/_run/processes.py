@@ -17,9 +17,9 @@ from pathlib import Path
 
 from .._arrays.nodes import Tree
 from .._base.indices import Order
+from .._seeding.global_generators import call_seeded
+from .._seeding.held_generators import Seeder
 from .global_batch import MakeBatch
-from .global_generators import call_seeded
-from .held_generators import Seeder
 from .prefetch import Start
 from .step import Step, global_batch_of, with_batches
 

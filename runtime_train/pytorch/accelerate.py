@@ -21,11 +21,11 @@ from torch.utils import data
 
 from .._arrays.nodes import Tree
 from .._order.shard import Shard
-from .._run.position import Place
 from . import callers
 from .batch_keys import length_of
 from .building import Job
 from .loader import TorchLoader
+from .position import Place
 from .replay_loader import ReplayDataLoader
 from .replaying import Courier, Replaying
 

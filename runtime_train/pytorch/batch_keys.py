@@ -15,8 +15,8 @@ import torch
 from torch.utils import data
 
 from .._order.seeds import derive_seed
-from .._run.global_generators import Stream
-from .._run.held_generators import HeldGenerators
+from .._seeding.global_generators import Stream
+from .._seeding.held_generators import HeldGenerators
 from .sampler_copies import copied_sampler, layers, set_epoch_unheard
 
 Keys: TypeAlias = Any  # what a batch sampler yields, or a sampler with no batching

@@ -3,9 +3,9 @@
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from .._arrays.nodes import Tree
-from .._run.global_generators import call_seeded, call_unseeded
-from .._run.held_generators import Seeder
-from .._run.position import Place
+from .._seeding.global_generators import call_seeded, call_unseeded
+from .._seeding.held_generators import Seeder
+from .position import Place
 
 Task = TypeVar("Task")
 Task_contra = TypeVar("Task_contra", contravariant=True)

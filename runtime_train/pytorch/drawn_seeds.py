@@ -2,7 +2,7 @@
 
 import torch
 
-from .._run.held_generators import kind_of
+from .._seeding.held_generators import kind_of
 
 
 def draw_seed(generator: object = None) -> int:

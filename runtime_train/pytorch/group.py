@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary, proxy
 from torch import distributed
 
 from .._order.shard import Shard
-from .._run.position import Place
+from .position import Place
 
 Facts: TypeAlias = dict[str, Any]
 

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 from ignite.engine import Engine
 from ignite.engine.deterministic import ReproducibleBatchSampler
 
-from .._run.position import Place
 from . import callers
+from .position import Place
 from .replay_loader import ReplayDataLoader, loader_over
 from .replaying import Pass, Replaying
 

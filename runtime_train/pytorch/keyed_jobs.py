@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from .._run.position import Place
 from ..result import ResultError
 from .batch_keys import Draws, Keys, digest
 from .building import Job
+from .position import Place
 
 _END = object()
 _HALF = 26  # bits: two digests make one number that any store keeps

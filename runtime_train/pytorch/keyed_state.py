@@ -10,7 +10,6 @@ from torch.utils import data
 from .._base.arguments import natural
 from .._base.display import brief
 from .._run.checkpoint import FORMAT, Checkpoint
-from .._run.position import Digest, Place
 from .._storage.fingerprint import Fingerprint, fingerprint
 from .._storage.source import Source
 from .._storage.view import View
@@ -18,6 +17,7 @@ from ..result import ResultError, tag_error
 from . import group
 from .batch_keys import Draws, digest, length_of
 from .keyed_jobs import require_same_order
+from .position import Digest, Place
 
 _SEALED = (
     *("format", "epoch", "batches_done", "seed", "rank", "size", "order"),

@@ -9,9 +9,9 @@ from importlib import import_module
 from typing import Any, TypeAlias
 
 from .._run.checkpoint import Checkpoint
-from .._run.position import Place, Visit
 from . import group
 from .lightning_progress import settle
+from .position import Place, Visit
 from .replaying import Pass, Replaying
 
 Trainer: TypeAlias = Any  # from either of the two packages that Lightning ships as

@@ -14,7 +14,6 @@ from .._base.arguments import flag, natural
 from .._collate.stack import stack
 from .._order.shard import Idle, Shard
 from .._run.checkpoint import Checkpoint
-from .._run.position import Place
 from .._run.recipe import Transform
 from .._run.run import Run
 from .._run.step import Step
@@ -22,6 +21,7 @@ from ..loader import DataLoader
 from ..result import Err
 from . import callers, group
 from .building import Builder, Job
+from .position import Place
 from .replaying import Courier, Pass, Replaying, endless
 from .run_batches import RunBlueprint, RunTask, ServedStep, Staged
 from .sampling import AnySampler, as_sampler

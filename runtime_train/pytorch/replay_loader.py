@@ -17,9 +17,8 @@ from .._order.cuts import Uneven
 from .._order.epoch import Epoch
 from .._order.seeds import epoch_of
 from .._run.checkpoint import Checkpoint
-from .._run.held_generators import HeldGenerators
-from .._run.position import Place
 from .._run.run import Run
+from .._seeding.held_generators import HeldGenerators
 from .._storage.fingerprint import Fingerprint
 from .._storage.source import MapStyle
 from ..dataset import Dataset
@@ -30,6 +29,7 @@ from .building import Job
 from .drawn_seeds import draw_seed, is_unseeded
 from .keyed_batches import Fetch, KeyedStep
 from .keyed_jobs import KeyedTask
+from .position import Place
 from .replaying import Courier, Replaying, endless, tell_epoch
 from .sampler_copies import layers, listeners
 from .tensor_columns import tensor_columns

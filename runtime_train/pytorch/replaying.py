@@ -12,10 +12,10 @@ from .._arrays.nodes import Tree
 from .._base.arguments import flag, natural
 from .._order.seeds import derive_seed
 from .._run.checkpoint import Checkpoint
-from .._run.position import Place, Position, Visit
 from .._run.run import Run
 from . import callers, group
 from .building import Blueprint, Job, Task
+from .position import Place, Position, Visit
 from .workers import Server, WorkerOptions
 
 

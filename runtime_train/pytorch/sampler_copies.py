@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from torch.utils import data
 
 from .._arrays.trees import copy_leaf, map_leaves
-from .._run.held_generators import kind_of
+from .._seeding.held_generators import kind_of
 
 S = TypeVar("S")
 

@@ -7,8 +7,8 @@ import attrs
 from numpy.random import Generator
 
 from .._base.arguments import function
-from .._run.global_generators import call_seeded
 from .._run.recipe import Transform
+from .._seeding.global_generators import call_seeded
 
 T = TypeVar("T")
 U = TypeVar("U")

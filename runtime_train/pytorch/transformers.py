@@ -12,11 +12,11 @@ from transformers import Trainer, TrainerCallback, TrainerState, TrainingArgumen
 
 from .._arrays.nodes import Tree
 from .._order.shard import Shard
-from .._run.position import Place
 from ..dataset import Dataset
 from ..loader import DataLoader
 from ..result import ResultError
 from .loader import TorchLoader, with_loader
+from .position import Place
 from .replaying import Pass, Replaying, tell_epoch
 
 _KEY = "Replayable"

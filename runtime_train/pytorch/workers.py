@@ -17,8 +17,8 @@ from torch.utils import data
 
 from .._arrays.nodes import Tree
 from .._base.stored import stored
-from .._run.global_generators import GeneratorsNeededError, torch_seed
-from .._run.reachable import find
+from .._seeding.global_generators import GeneratorsNeededError, torch_seed
+from .._seeding.reachable import find
 from .building import Blueprint, Builder, Job, Task
 from .transport import Packed
 
