@@ -14,6 +14,7 @@ SUITES = [
     "tables",
     "runs",
     "shapes",
+    "everyday",
     "operations",
     "language",
     "scale",

@@ -8,6 +8,7 @@ import attrs
 from ._base.arguments import flag, function, integer, natural
 from ._base.display import type_name
 from ._base.indices import own_indices, require_within
+from ._base.refusal import explain
 from ._collate.stack import Arrays
 from ._storage.columns import Columns
 from ._storage.samples import samples_of, view_of
@@ -68,7 +69,7 @@ class Dataset(Generic[T_co]):
             try:
                 results.append(f(sample))
             except Exception as error:
-                error.add_note(f"while mapping sample {len(results)}")
+                explain(error, f"while mapping sample {len(results)}")
                 raise
         return Dataset(results)
 

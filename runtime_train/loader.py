@@ -7,6 +7,7 @@ import attrs
 
 from ._base.arguments import flag, function, natural
 from ._base.display import brief
+from ._base.refusal import explain
 from ._collate.protocol import Collate
 from ._collate.stack import Arrays, Stack
 from ._order.cuts import batch_count
@@ -115,7 +116,7 @@ class DataLoader(Generic[T_co]):
             try:
                 result = collate(batch)
             except Exception as error:
-                error.add_note(f"while collating batch {len(collated)}")
+                explain(error, f"while collating batch {len(collated)}")
                 raise
             if isinstance(result, Err):
                 return result

@@ -12,8 +12,7 @@ from typing import IO, Any, TypeAlias
 
 import attrs
 
-from ._arrays.nodes import Tree
-from ._arrays.trees import flatten
+from ._arrays.trees import Tree, flatten
 from ._base.indices import Order, as_slice
 from ._base.stored import restore
 from ._collate.pad import Pad

@@ -12,8 +12,8 @@ from toolz import concat
 from .._base.display import brief
 from .._base.refusal import Refusal, UnequalLengths, deeper, require_alike
 from .frameworks import NUMPY, framework_of, framework_of_type, operations, per_type
-from .nodes import Tree, is_shape_type
 from .numpy_arrays import Array, Framework, Host
+from .trees import Tree, is_shape_type
 
 _PAD = "for unequal lengths, name the field in a pad(...) collate"
 _ONE_TYPE = (

@@ -10,9 +10,8 @@ from .._base.refusal import deeper
 from .frameworks import framework_of, operations
 from .libraries import has_equals, is_sparse_type
 from .libraries.sparse import entries
-from .nodes import Tree, children, is_node_type
 from .numpy_arrays import Array
-from .trees import ATOMS
+from .trees import ATOMS, Tree, children, is_node_type
 
 
 class ByValue:

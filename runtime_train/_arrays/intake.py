@@ -14,10 +14,9 @@ from .libraries import is_arrow_column, is_pandas_array
 from .libraries.arrow import flat_values
 from .libraries.frames import from_pandas
 from .memmaps import is_memmap
-from .nodes import Tree
 from .numpy_arrays import Array, Host, is_host_numbers
 from .sequences import Sequences, end_to_end, lengths_of
-from .trees import with_new_arrays
+from .trees import Tree, with_new_arrays
 
 
 def as_array(given: Tree, copy: bool) -> Array:

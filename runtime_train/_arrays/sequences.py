@@ -10,8 +10,8 @@ from .._base.indices import Indices
 from .._base.refusal import Refusal
 from .conversion import concatenate, require_regular
 from .frameworks import TORCH, framework_of, framework_of_type
-from .nodes import Tree, is_node_type
 from .numpy_arrays import Array, Host
+from .trees import Tree, is_node_type
 
 
 class Sequences(NamedTuple):

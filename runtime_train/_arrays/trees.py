@@ -1,22 +1,176 @@
-"""Nested samples: flatten them, map over them and copy them."""
+"""Nested samples: take one apart, make another, walk it and copy it.
 
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+A node is a tuple, a named tuple, a mapping, a dataclass or an attrs record.
+"""
+
+import dataclasses
+import inspect
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy as shallow_copy
+from copy import deepcopy
 from functools import partial
 from operator import is_, itemgetter
+from pathlib import PurePath
+from typing import Any, TypeAlias, TypeVar
 
+import attrs
 import numpy as np
 
-from .._base.refusal import Path, deeper
+from .._base.attributes import in_dict
+from .._base.refusal import Path, Refusal, deeper
 from .frameworks import framework_of_type, per_type
-from .libraries import is_pandas_type, is_sparse_type, is_tensordict_type
-from .nodes import Assemble, Tree, assembler, children, is_node_type
+from .libraries import is_pandas_type, is_sparse_type, is_tensordict_type, is_zarr_type
+from .libraries.tensordicts import tensordict_assembler
 from .numpy_arrays import Host
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+U = TypeVar("U")
+
+Tree: TypeAlias = Any  # a sample or a batch: nodes with anything at their leaves
+Assemble: TypeAlias = Callable[[Sequence[Tree]], Tree]
 
 ATOMS = frozenset(
     {type(None), bool, int, float, complex, str, bytes, np.str_, np.bytes_}
 )
+
+
+def is_shape_type(cls: type) -> bool:
+    """Whether this is `torch.Size`: a tuple of ints only, so a row of numbers."""
+    return (cls.__module__, cls.__name__) == ("torch", "Size")
+
+
+@per_type
+def is_node_type(cls: type) -> bool:
+    """Whether values of this type are nodes."""
+    # A Zarr array is a dataclass, and one form of sparse matrix is a dict.
+    if is_shape_type(cls) or is_zarr_type(cls) or is_sparse_type(cls):
+        return False
+    return issubclass(cls, tuple | Mapping) or _record_fields(cls) is not None
+
+
+@per_type
+def _record_fields(cls: type) -> tuple[str, ...] | None:
+    if dataclasses.is_dataclass(cls) and not issubclass(cls, Mapping):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    if attrs.has(cls):
+        return tuple(field.name for field in attrs.fields(cls))
+    return None
+
+
+def children(node: Tree) -> Mapping[Hashable, Tree]:
+    """A node's children, by key, field name or position."""
+    cls = type(node)
+    if cls is dict:
+        return node  # type: ignore[no-any-return]
+    if isinstance(node, tuple):
+        keys = getattr(cls, "_fields", range(len(node)))
+        return dict(zip(keys, node, strict=True))
+    declared = _record_fields(cls)
+    if declared is None:
+        return dict(node)
+    names = *declared, *in_dict(node)  # what `__post_init__` sets is data too
+    return {name: getattr(node, name) for name in names if hasattr(node, name)}
+
+
+def rebuilt(node: Tree, fields: Mapping[K, Tree]) -> Tree:
+    """A node of this one's type with these children."""
+    return assembler(node, tuple(fields))(list(fields.values()))
+
+
+def by_field(f: Callable[[T], U], fields: Mapping[K, T]) -> dict[K, U]:
+    """`f` of each field. A refusal is told which field it is about."""
+    results = {}
+    for key, field in fields.items():
+        try:
+            results[key] = f(field)
+        except Refusal as refusal:
+            raise refusal.inside(key) from None
+    return results
+
+
+def assembler(node: Tree, keys: Sequence[Hashable]) -> Assemble:
+    """A function from new children, in the order of `keys`, to a node of this type."""
+    cls = type(node)
+    if cls is tuple:
+        return tuple
+    if cls is dict:
+        return lambda values: dict(zip(keys, values))  # noqa: B905 (a keyword is slow)
+    if isinstance(node, tuple) and hasattr(cls, "_fields"):
+        return partial(tuple.__new__, cls)
+    if is_tensordict_type(cls):
+        return tensordict_assembler(node, keys)
+    if _record_fields(cls) is not None:
+        return partial(_record, cls, keys)
+    return partial(_constructed, cls, _constructor(node, keys), keys)
+
+
+def _record(cls: type, names: Sequence[Hashable], values: Sequence[Tree]) -> Tree:
+    """Skips `__init__`, whose converters and validators expect one sample."""
+    record: Tree = object.__new__(cls)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(record, str(name), value)
+    return record
+
+
+def _constructor(node: Tree, keys: Sequence[Hashable]) -> Callable[[Tree], Tree]:
+    """How a custom tuple or mapping takes its contents, as its signature says."""
+    cls = type(node)
+    if isinstance(node, defaultdict):
+        return lambda contents: cls(node.default_factory, contents)
+    parameters = _parameters(cls)
+    kinds = [parameter.kind for parameter in parameters.values()]
+    if isinstance(node, tuple):
+        if len(kinds) > 1 or kinds == [inspect.Parameter.VAR_POSITIONAL]:
+            return lambda contents: cls(*contents.values())
+        return lambda contents: cls(list(contents.values()))
+    keywords_only = kinds == [inspect.Parameter.VAR_KEYWORD]
+    if keywords_only or parameters.keys() >= set(keys):
+        return lambda contents: cls(**contents)
+    return cls
+
+
+@per_type
+def _parameters(cls: type) -> Mapping[str, inspect.Parameter]:
+    """Those of a constructor written in Python. One in C takes its contents whole."""
+    for method in (cls.__new__, cls.__init__):  # type: ignore[misc]
+        if inspect.isfunction(method):
+            _, *parameters = inspect.signature(method).parameters.items()
+            return dict(parameters)
+    return {}
+
+
+def _constructed(
+    cls: type,
+    construct: Callable[[Tree], Tree],
+    keys: Sequence[Hashable],
+    values: Sequence[Tree],
+) -> Tree:
+    """A node made by its constructor, and checked to hold what it was given."""
+    given = dict(zip(keys, values, strict=True))
+    problem = f"a {cls.__name__}, whose constructor does not take its contents"
+    refusal = Refusal([(None, problem)], "use a dict, a tuple or a dataclass")
+    try:
+        node = construct(dict(given))
+    except (TypeError, ValueError) as error:
+        raise refusal from error
+    held = children(node)
+    if held.keys() != given.keys():
+        raise refusal
+    if not all(_kept(held[key], given[key]) for key in given):
+        raise refusal
+    return node
+
+
+def _kept(held: Tree, given: Tree) -> bool:
+    """Whether a constructor kept a child. Some rewrap their lists and mappings."""
+    if held is given:
+        return True
+    containers = list, tuple, Mapping
+    rewrapped = isinstance(given, containers) and isinstance(held, containers)
+    return rewrapped and len(held) == len(given)
 
 
 def flatten(tree: Tree) -> tuple[dict[Path, Tree], Assemble]:
@@ -135,3 +289,49 @@ def is_opaque_type(cls: type) -> bool:
     container = is_node_type(cls) or issubclass(cls, list | deque | set | bytearray)
     array = framework_of_type(cls) or is_pandas_type(cls) or is_sparse_type(cls)
     return not (container or array)
+
+
+def copied(tree: Tree) -> Tree:
+    """A deep copy, but for handles such as locks and open files, which are shared."""
+    return map_leaves(_copied_leaf, tree, copy=True)
+
+
+def with_lists_copied(batch: Tree) -> Tree:
+    """A batch's arrays are new, but its lists may hold the dataset's own objects."""
+    leaves, assemble = flatten(batch)
+    if not any(map(_is_list_of_objects, leaves.values())):
+        return batch
+    return assemble([copied(x) if type(x) is list else x for x in leaves.values()])
+
+
+def _is_list_of_objects(leaf: Tree) -> bool:
+    return type(leaf) is list and not ATOMS.issuperset(map(type, leaf))
+
+
+def _copied_leaf(leaf: Tree) -> Tree:
+    """An object that holds a handle is copied field by field."""
+    copy = _whole_or_shared(leaf)
+    if copy is not leaf or not hasattr(leaf, "__dict__") or callable(leaf):
+        return copy
+    if hasattr(leaf, "__deepcopy__") or _is_shared_type(type(leaf)):
+        return leaf
+    with suppress(Exception):  # which may be any, as its class decides
+        copy = shallow_copy(leaf)
+        copy.__dict__.update(map_leaves(_whole_or_shared, vars(leaf), copy=True))
+    return copy
+
+
+def _whole_or_shared(leaf: Tree) -> Tree:
+    if not is_opaque_type(type(leaf)):
+        return copy_leaf(leaf)
+    if not _is_shared_type(type(leaf)):
+        with suppress(Exception):
+            return deepcopy(leaf)
+    return leaf
+
+
+@per_type
+def _is_shared_type(cls: type) -> bool:
+    """It cannot change, or the `__del__` of a copy would close what it holds."""
+    is_constant = cls is object or issubclass(cls, PurePath)
+    return is_constant or inspect.isfunction(getattr(cls, "__del__", None))

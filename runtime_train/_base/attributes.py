@@ -1,20 +1,32 @@
 """What a plain object holds, read without running any of its code."""
 
+from collections.abc import Iterator
 from types import MemberDescriptorType
 
 
-def attributes(value: object) -> dict[str, object]:
-    """Those in its slots and its `__dict__`, but for what a `cached_property` left."""
-    cls = type(value)
-    held: dict[str, object] = {}
-    for base in cls.__mro__[:-1]:
+def in_slots(value: object) -> Iterator[tuple[str, object]]:
+    """Each slot that is filled, from its own class to its furthest base."""
+    for base in type(value).__mro__[:-1]:
         for name, member in vars(base).items():
-            if isinstance(member, MemberDescriptorType) and name[:2] != "__":
+            if isinstance(member, MemberDescriptorType):
                 try:
-                    held[name] = member.__get__(value)
+                    yield name, member.__get__(value)
                 except AttributeError:  # an empty slot
                     continue
-    if cls.__dictoffset__:
-        cached = [n for n in vars(value) if hasattr(getattr(cls, n, None), "__get__")]
-        held |= {n: part for n, part in vars(value).items() if n not in cached}
-    return held
+
+
+def in_dict(value: object) -> dict[str, object]:
+    """Its `__dict__`, but for dunders and for what a `cached_property` left there."""
+    cls = type(value)
+    held = vars(value) if cls.__dictoffset__ else {}
+    return {
+        name: part
+        for name, part in held.items()
+        if name[:2] != "__" and not hasattr(getattr(cls, name, None), "__get__")
+    }
+
+
+def attributes(value: object) -> dict[str, object]:
+    """Those in its slots and `in_dict`."""
+    slots = {name: part for name, part in in_slots(value) if name[:2] != "__"}
+    return slots | in_dict(value)

@@ -70,10 +70,10 @@ def bounds_of(sizes: Iterable[int] | Indices) -> Indices:
     return bounds
 
 
-def runs_from(starts: Indices, sizes: Indices) -> Indices:
+def ranges_from(starts: Indices, sizes: Indices) -> Indices:
     """Runs of consecutive indices, each from its start, end to end.
 
-    >>> runs_from(np.array([7, 2]), np.array([2, 3]))
+    >>> ranges_from(np.array([7, 2]), np.array([2, 3]))
     array([7, 8, 2, 3, 4])
     """
     ends = sizes.cumsum()

@@ -1,4 +1,4 @@
-"""Why data cannot be held exactly: the samples, the field and the repair."""
+"""Errors that say where: the samples and the field that are refused, or the call."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias, TypeVar
@@ -88,3 +88,14 @@ def deeper(depth: int, sample: int | None = None) -> int:
         repair = "flatten it, or remove the reference to itself"
         raise Refusal([(sample, problem)], repair)
     return depth + 1
+
+
+def explain(error: Exception, note: str) -> None:
+    """Say where a user's code failed, before raising its error again.
+
+    A `StopIteration` would pass for the end of a loop, so it becomes a `RuntimeError`,
+    as it does in a generator.
+    """
+    error.add_note(note)
+    if isinstance(error, StopIteration):
+        raise RuntimeError(f"StopIteration was raised {note}") from error

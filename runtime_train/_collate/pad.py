@@ -10,9 +10,9 @@ import numpy as np
 from .._arrays.conversion import holds
 from .._arrays.equality import ByValue
 from .._arrays.frameworks import moved_like, operations
-from .._arrays.nodes import Tree, assembler, children, is_node_type
 from .._arrays.numpy_arrays import Array
 from .._arrays.sequences import end_to_end, lengths_of
+from .._arrays.trees import Tree, assembler, children, is_node_type
 from .._base.arguments import natural
 from .._base.display import brief
 from .._base.indices import Indices, Mask, Order

@@ -9,10 +9,9 @@ import numpy as np
 
 from .._arrays.conversion import holds
 from .._arrays.frameworks import NUMPY
-from .._arrays.nodes import Assemble, Tree, assembler, children
 from .._arrays.numpy_arrays import Host
 from .._arrays.runs import WIDTHS_KEPT, Runs, runs_of
-from .._arrays.trees import flatten
+from .._arrays.trees import Assemble, Tree, assembler, children, flatten
 from .._base.indices import Indices, Order
 from .._base.refusal import Path
 from .protocol import Column, Group, Reader, Side, Table

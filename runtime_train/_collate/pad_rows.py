@@ -7,9 +7,8 @@ import numpy as np
 
 from .._arrays.frameworks import framework_of, moved_like
 from .._arrays.libraries import is_sparse_type
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
-from .._arrays.trees import flatten
+from .._arrays.trees import Tree, flatten
 from .._base.arguments import natural
 from .._base.display import brief
 from .._base.indices import Indices, Mask

@@ -8,9 +8,8 @@ from typing import Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 import numpy as np
 from toolz import concat, groupby
 
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host
-from .._arrays.trees import flatten, structure
+from .._arrays.trees import Tree, flatten, structure
 from .._base.indices import Indices, Order
 from .._base.refusal import Path
 from ..result import Err, Ok

@@ -7,7 +7,7 @@ from .._arrays.conversion import convert
 from .._arrays.frameworks import Tensor
 from .._arrays.libraries import is_sparse_type
 from .._arrays.libraries.sparse import stack_rows
-from .._arrays.nodes import Tree, assembler, children, is_node_type
+from .._arrays.trees import Tree, assembler, children, is_node_type
 from .._base.display import brief
 from .._base.indices import Order
 from .._base.refusal import Refusal, deeper, require_alike

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._arrays.equality import ByValue
 from .._base.arguments import natural
 from .._base.display import brief
-from .._base.indices import Floats, Indices, bounds_of, runs_from
+from .._base.indices import Floats, Indices, bounds_of, ranges_from
 from .._base.stored import stored
 from . import draws
 from .cuts import Uneven
@@ -84,7 +84,7 @@ class ByBudget(ByValue):
         bounds = self._bounds(loader.batch_size)
         turns = draws.permutation(rng, len(bounds) - 1)
         sizes = np.diff(bounds)[turns]
-        positions = runs_from(bounds[turns], sizes)
+        positions = ranges_from(bounds[turns], sizes)
         return Epoch(longest_first[positions], Uneven(bounds_of(sizes)))
 
     def _bounds(self, most_rows: int) -> Indices:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.indices import Floats, Order, as_indices, as_ints, compose
 from .._base.stored import Reduced, reduced, stored
 from .._order.shard import Shard

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import attrs
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.indices import Floats, Order
 from .._collate.protocol import Reader
 from .._order.cuts import Cuts

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeAlias
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._seeding.global_generators import GeneratorsNeededError, call_unseeded
 from .step import Step, built
 

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.indices import Order
 from .._seeding.global_generators import call_seeded
 from .._seeding.held_generators import Seeder

@@ -7,8 +7,7 @@ from typing import Protocol, TypeAlias, TypeVar, get_args
 import attrs
 from numpy.random import Generator
 
-from .._arrays.copies import copied, with_lists_copied
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree, copied, with_lists_copied
 from .._base.arguments import function
 from .._base.display import brief
 from .._base.stored import stored

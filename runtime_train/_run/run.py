@@ -9,8 +9,8 @@ import attrs
 from toolz import concat
 
 from .._arrays.equality import equal
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
+from .._arrays.trees import Tree
 from .._base.arguments import flag, natural, position
 from .._base.indices import Order, as_ints, compose
 from .._base.stored import Reduced, reduced, stored

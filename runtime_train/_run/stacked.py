@@ -6,9 +6,8 @@ from functools import cache
 import numpy as np
 
 from .._arrays.frameworks import framework_of, operations
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
-from .._arrays.trees import flatten
+from .._arrays.trees import Tree, flatten
 from .._base.indices import Order, as_indices, as_ints, compose
 from .._collate.pad_rows import mask_like, resized
 from .._collate.stack import stack

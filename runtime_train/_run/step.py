@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 
 from .._arrays.equality import equal
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
+from .._arrays.trees import Tree
 from .._base.arguments import natural
 from .._base.display import brief
 from .._base.indices import Mask, as_ints

@@ -6,10 +6,11 @@ from typing import SupportsIndex, TypeVar, cast, overload
 
 import attrs
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.arguments import position
 from .._base.display import name_samples
 from .._base.indices import Order, as_ints
+from .._base.refusal import explain
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Collate, Gathering, Reader
 from .._order.cuts import Even
@@ -72,7 +73,7 @@ def build(
             raise CollateError(batch.message)
     except Exception as error:
         samples = name_samples(as_ints(order[cut]))
-        error.add_note(f"while building {noun} {number}, of {samples}")
+        explain(error, f"while building {noun} {number}, of {samples}")
         raise
     return batch.value if type(batch) is Ok else batch
 

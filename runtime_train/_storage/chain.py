@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 from toolz import concat
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, by_part
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Table

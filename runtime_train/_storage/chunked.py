@@ -6,9 +6,9 @@ from typing import cast
 
 import numpy as np
 
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host
 from .._arrays.runs import runs_of
+from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, compose
 from .._base.stored import Reduced
 from .._collate.protocol import Column

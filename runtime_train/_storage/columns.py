@@ -7,9 +7,8 @@ from .._arrays import libraries
 from .._arrays.frameworks import derives
 from .._arrays.intake import kept
 from .._arrays.libraries.arrow import named_columns
-from .._arrays.nodes import Tree, assembler, children, is_node_type
 from .._arrays.sequences import Sequences
-from .._arrays.trees import flatten
+from .._arrays.trees import Tree, assembler, children, flatten, is_node_type
 from .._base.indices import Indices, Order
 from .._base.refusal import Refusal, deeper, field_name
 from .._base.stored import Reduced, reduced, stored

@@ -7,9 +7,8 @@ import numpy as np
 
 from .._arrays.frameworks import NUMPY, framework_of, operations
 from .._arrays.memmaps import Map, by_path, map_behind
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array, Gather, Host, is_host_numbers
-from .._arrays.trees import holds_containers, with_new_arrays
+from .._arrays.trees import Tree, holds_containers, with_new_arrays
 from .._base.indices import Indices, Order, as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column

@@ -15,7 +15,7 @@ import numpy as np
 from .._arrays.frameworks import derives, framework_of
 from .._arrays.libraries import is_hugging_face
 from .._arrays.libraries.hugging_face import hugging_face_rows
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.display import brief
 from .._base.indices import (
     Indices,

@@ -11,9 +11,8 @@ from typing import cast
 import numpy as np
 
 from .._arrays.libraries import Foreign
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host, in_native_order
-from .._arrays.trees import flatten
+from .._arrays.trees import Tree, flatten
 from .._base.display import brief
 from .._base.indices import Indices, Order, as_indices, as_slice
 from .._base.refusal import Refusal

@@ -9,8 +9,8 @@ import numpy as np
 from toolz import concat
 
 from .._arrays.frameworks import NUMPY
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host, is_host_numbers
+from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, by_part
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Side, Widened

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, compose, order_digest
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Table

@@ -18,8 +18,8 @@ import numpy as np
 from .._arrays.frameworks import derives, framework_of
 from .._arrays.libraries import is_pandas_type, is_sparse_type, is_tensordict_type
 from .._arrays.libraries.sparse import entries
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array
+from .._arrays.trees import Tree
 from .._base.attributes import attributes
 from .._base.indices import Floats, evenly_spaced
 from .._base.refusal import Path

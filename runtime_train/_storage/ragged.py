@@ -6,10 +6,10 @@ from functools import lru_cache, partial
 import numpy as np
 
 from .._arrays.frameworks import NUMPY
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Host
 from .._arrays.runs import WIDTHS_KEPT, Runs, runs_of
 from .._arrays.sequences import Sequences
+from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Side, Widened

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
 
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather, Host
+from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, compose
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Side, Widened

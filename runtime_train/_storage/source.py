@@ -11,12 +11,13 @@ from .._arrays.libraries import (
     is_sparse_type,
     is_tensordict_type,
 )
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.display import brief, name_samples
 from .._base.indices import Order, as_ints
+from .._base.refusal import explain
 from .._base.stored import Reduced, reduced, stored
 from .evidence import key_digest, source_evidence
-from .store import Store, explain
+from .store import Store
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)

@@ -8,20 +8,13 @@ from typing import Generic, TypeVar
 
 from toolz import unique
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree, copied
 from .._base.indices import Indices, Order, as_indices, as_slice
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Table
 from .evidence import spread
 
 T_co = TypeVar("T_co", covariant=True)
-
-
-def explain(error: Exception, note: str) -> None:
-    """Say where a user's code failed. A `StopIteration` would pass for the end."""
-    error.add_note(note)
-    if isinstance(error, StopIteration):
-        raise RuntimeError(f"StopIteration was raised {note}") from error
 
 
 class Store(ABC, Generic[T_co]):
@@ -36,6 +29,10 @@ class Store(ABC, Generic[T_co]):
     @abstractmethod
     def read(self, order: Order) -> list[T_co]:
         """A new list of the samples at these indices."""
+
+    def copies(self, order: Order) -> list[T_co]:
+        """The same, for code that may edit them."""
+        return list(map(copied, self.read(order)))
 
     def columns(self, order: Order) -> tuple[Table, Order] | None:
         """Whole columns that hold these samples, and at which rows, if there are."""

@@ -10,9 +10,8 @@ from .._arrays.intake import as_objects
 from .._arrays.libraries import Foreign, arrow, hugging_face
 from .._arrays.libraries.arrow_numbers import Numbers, Span, numbers_of
 from .._arrays.memmaps import Map
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Gather
-from .._arrays.trees import flatten
+from .._arrays.trees import Tree, flatten
 from .._base.display import brief
 from .._base.indices import Indices, Order, as_ints, bounds_of
 from .._base.refusal import Path, Refusal

@@ -45,6 +45,10 @@ class View(Generic[T_co]):
         """A new list of the samples in `cut`."""
         return self.store.read(self.order[cut])
 
+    def read_copies(self, cut: slice = slice(None)) -> list[T_co]:
+        """The same, for code that may edit them."""
+        return self.store.copies(self.order[cut])
+
     def __iter__(self) -> Iterator[T_co]:
         return concat(map(self.read, self._blocks(self.store.read_ahead)))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.indices import Indices, bounds_of, runs_from
+from .._base.indices import Indices, bounds_of, ranges_from
 
 # Neighbouring rows that have been filled alike: the first, how many, their documents.
 Rows = tuple[int, int, int]
@@ -98,9 +98,9 @@ class _Shelf:
         np.subtract.at(steps, first + filled, each)
         bounds = bounds_of(steps.cumsum()[:-1])
         # For each move's first slot in its rows, then its second, and so on.
-        rows = runs_from(np.repeat(first, each), np.repeat(filled, each))
+        rows = ranges_from(np.repeat(first, each), np.repeat(filled, each))
         slots = bounds.take(rows)
-        slots += np.repeat(runs_from(held, each), np.repeat(filled, each))
+        slots += np.repeat(ranges_from(held, each), np.repeat(filled, each))
         members = np.empty(len(slots), np.intp)
         members[slots] = longest_first[: len(slots)]
         return Packing(members, bounds)

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from .._arrays.nodes import Tree, children, is_node_type
 from .._arrays.numpy_arrays import Array
 from .._arrays.sequences import lengths_of
+from .._arrays.trees import Tree, children, is_node_type
 from .._base.display import brief
 from .._base.indices import Indices, Order
 from .._base.refusal import Path, Refusal, field_name

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from .._arrays.copies import copied
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.arguments import function
 from .._base.indices import Indices, Order, as_ints
+from .._base.refusal import explain
 from .._base.stored import Reduced, reduced, stored
 from .._storage.samples import view_of
-from .._storage.store import Store, explain
+from .._storage.store import Store
 from .._storage.view import View
 from ..dataset import Dataset, require_dataset
 
@@ -49,9 +49,9 @@ class Mapped(Store[T_co]):
 
     def read(self, order: Order) -> list[T_co]:
         results = []
-        for index, sample in zip(as_ints(order), self.store.read(order), strict=True):
+        for index, sample in zip(as_ints(order), self.store.copies(order), strict=True):
             try:
-                results.append(self.f(copied(sample)))
+                results.append(self.f(sample))
             except Exception as error:
                 explain(error, f"in lazy_map, on sample {index} of the original data")
                 raise

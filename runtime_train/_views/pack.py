@@ -7,9 +7,8 @@ from typing import Any, SupportsIndex, cast
 import numpy as np
 
 from .._arrays.frameworks import moved_like, operations
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array, Gather
-from .._arrays.trees import flatten
+from .._arrays.trees import Tree, flatten
 from .._base.arguments import natural
 from .._base.display import brief
 from .._base.indices import (
@@ -18,7 +17,7 @@ from .._base.indices import (
     as_indices,
     bounds_of,
     order_digest,
-    runs_from,
+    ranges_from,
 )
 from .._base.refusal import Refusal
 from .._base.stored import Reduced, reduced, stored
@@ -124,7 +123,7 @@ class Packed(Store[Tree]):
         rows = as_indices(order)
         starts = self.bounds[rows]
         counts = self.bounds[rows + 1] - starts
-        return runs_from(starts, counts), counts
+        return ranges_from(starts, counts), counts
 
     def fields(self, order: Order) -> list[Array]:
         """`stack` of these rows: the packed fields, then the two that are added."""
@@ -133,8 +132,8 @@ class Packed(Store[Tree]):
         filled = np.add.reduceat(lengths, counts.cumsum() - counts)
         real = np.arange(self.width) < filled[:, None]
         packed = self._items(picks, lengths)
-        positions = runs_from(np.zeros_like(lengths), lengths)
-        segments = runs_from(np.ones_like(counts), counts).repeat(lengths)
+        positions = ranges_from(np.zeros_like(lengths), lengths)
+        segments = ranges_from(np.ones_like(counts), counts).repeat(lengths)
         added = [moved_like(ids, packed[0]) for ids in (positions, segments)]
         fills = [*self._reader.fills.values(), 0, 0]
         return [

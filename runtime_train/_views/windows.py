@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._arrays.frameworks import NUMPY, TORCH, framework_of
-from .._arrays.nodes import Tree
 from .._arrays.numpy_arrays import Array, Gather
+from .._arrays.trees import Tree
 from .._base.arguments import natural
 from .._base.indices import Order, as_indices
 from .._base.refusal import Refusal

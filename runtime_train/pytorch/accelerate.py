@@ -19,7 +19,7 @@ from accelerate.state import AcceleratorState, GradientState
 from accelerate.utils import send_to_device
 from torch.utils import data
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._order.shard import Shard
 from . import callers
 from .batch_keys import length_of

@@ -2,7 +2,7 @@
 
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._seeding.global_generators import call_seeded, call_unseeded
 from .._seeding.held_generators import Seeder
 from .position import Place

@@ -10,7 +10,7 @@ import attrs
 import torch
 from torch.utils import data
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
 from .._base.display import brief
 from .._base.indices import Order

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._order.seeds import derive_seed
 from .batch_keys import Draws, IndexArray, as_given, digest
 from .building import Job

@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 
 import attrs
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
 from .._collate.stack import stack
 from .._order.shard import Idle, Shard

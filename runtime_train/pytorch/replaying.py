@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, Self, SupportsIndex
 
 import attrs
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
 from .._order.seeds import derive_seed
 from .._run.checkpoint import Checkpoint

@@ -5,7 +5,7 @@ from typing import NamedTuple, SupportsIndex, TypeAlias
 import attrs
 
 from .._arrays.equality import equal
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.display import name_samples
 from .._base.indices import Order, as_ints
 from .._collate.protocol import Gathering

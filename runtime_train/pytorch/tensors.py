@@ -7,8 +7,7 @@ import torch
 from torch.utils import dlpack
 
 from .._arrays.frameworks import framework_of
-from .._arrays.nodes import Tree, assembler, children, is_node_type
-from .._arrays.trees import map_leaves
+from .._arrays.trees import Tree, assembler, children, is_node_type, map_leaves
 
 _LEFT_ALONE = torch.Tensor, np.generic, np.ma.MaskedArray
 

@@ -10,7 +10,7 @@ from accelerate.data_loader import BatchSamplerShard, DataLoaderShard
 from torch.utils import data
 from transformers import Trainer, TrainerCallback, TrainerState, TrainingArguments
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._order.shard import Shard
 from ..dataset import Dataset
 from ..loader import DataLoader

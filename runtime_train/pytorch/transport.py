@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef, reduce_storage
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 
 _SMALL = 2**16  # bytes: up to here, a copy through the pipe is the faster way
 _MOST_SHARED = 64

@@ -15,7 +15,7 @@ import attrs
 import torch
 from torch.utils import data
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._base.stored import stored
 from .._seeding.global_generators import GeneratorsNeededError, torch_seed
 from .._seeding.reachable import find

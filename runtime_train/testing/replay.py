@@ -11,8 +11,7 @@ import attrs
 
 from .._arrays.equality import equal
 from .._arrays.frameworks import framework_of
-from .._arrays.nodes import Tree, children, is_node_type
-from .._arrays.trees import copy_leaf
+from .._arrays.trees import Tree, children, copy_leaf, is_node_type
 from .._base.attributes import attributes
 from .._base.indices import as_ints, evenly_spaced
 from .._base.refusal import Path, deeper, field_name

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from hypothesis import strategies as st
 
-from .._arrays.nodes import Tree
+from .._arrays.trees import Tree
 from .._collate.protocol import Collate
 from .._order.lengths import ByBudget, by_length
 from .._order.mixture import mixture

@@ -8,9 +8,8 @@ from ..._base.display import brief
 from ..._base.refusal import Refusal, UnequalLengths
 from ..conversion import holds
 from ..equality import equal
-from ..nodes import Tree
 from ..numpy_arrays import Host
-from ..trees import holds_containers
+from ..trees import Tree, holds_containers
 from . import Foreign
 from .arrow import MISSING
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._base.indices import Indices, Order
 from ..._base.refusal import Refusal
-from ..nodes import children, is_node_type
+from ..trees import children, is_node_type
 from . import Foreign
 
 _OF_SOURCE = "use Dataset.of_source"
