@@ -7,8 +7,8 @@ from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from runtime_train import DataLoader, Dataset, Run, stack, weighted
+from runtime_train._checkpoint.fingerprint import fingerprint
 from runtime_train._order.seeds import derive_rng
-from runtime_train._storage.fingerprint import fingerprint
 from runtime_train._storage.samples import view_of
 
 from .contenders import ours, random_array

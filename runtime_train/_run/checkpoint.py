@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from .._arrays.frameworks import framework_of
 from .._base.display import brief
+from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._order.epoch import Epoch, digest
 from .._order.seeds import derive_bytes
-from .._storage.fingerprint import Fingerprint, fingerprint
 from .._storage.samples import view_of
 from ..result import Err, Ok, Result, tag_error
 from . import format_1

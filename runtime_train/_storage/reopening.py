@@ -1,8 +1,8 @@
 """For columns that pickle as a file's name: notice that the file has changed."""
 
 from .._base.indices import evenly_spaced
+from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._collate.protocol import Column
-from .fingerprint import Fingerprint, fingerprint
 from .store import Items
 from .view import View
 

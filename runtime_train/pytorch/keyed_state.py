@@ -9,8 +9,8 @@ from torch.utils import data
 
 from .._base.arguments import natural
 from .._base.display import brief
+from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._run.checkpoint import FORMAT, Checkpoint
-from .._storage.fingerprint import Fingerprint, fingerprint
 from .._storage.source import Source
 from .._storage.view import View
 from ..result import ResultError, tag_error

@@ -13,13 +13,13 @@ import torch
 from torch.utils import data
 
 from .._base.indices import own_indices
+from .._checkpoint.fingerprint import Fingerprint
 from .._order.cuts import Uneven
 from .._order.epoch import Epoch
 from .._order.seeds import epoch_of
 from .._run.checkpoint import Checkpoint
 from .._run.run import Run
 from .._seeding.held_generators import HeldGenerators
-from .._storage.fingerprint import Fingerprint
 from .._storage.source import MapStyle
 from ..dataset import Dataset
 from ..loader import DataLoader

@@ -1,4 +1,4 @@
-"""`Probe`: a few ints from any samples, the same in any process.
+"""A dataset's fingerprint: a few ints from its samples, the same in any process.
 
 Checkpoints store them, so how they are worked out never changes within a format.
 """
@@ -8,10 +8,11 @@ import datetime
 import math
 import zlib
 from collections import UserDict, deque
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,13 +22,13 @@ from .._arrays.libraries.sparse import entries
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree
 from .._base.attributes import attributes
-from .._base.indices import Floats, evenly_spaced
+from .._base.indices import Floats, Order, evenly_spaced, order_digest
 from .._base.refusal import Path
 from .._order.seeds import derive_bytes
 
-UNIT = 2**24  # a float sum is counted in units of 1 / UNIT, modulo 2**31
-TOLERANCE = 2**-16  # far above the last bits of float32, far below other data
-
+_SAMPLES = 64  # how many are probed
+_UNIT = 2**24  # a float sum is counted in units of 1 / _UNIT, modulo 2**31
+_TOLERANCE = 2**-16  # far above the last bits of float32, far below other data
 _HALF_TOLERANCE = 2**-6  # the same for 16-bit floats
 _ITEMS = 64  # of a list, or of an array's axes together
 _TEXT = 1024  # characters from each end
@@ -36,7 +37,50 @@ _DEPTH = 12
 _BY_TEXT = datetime.date, datetime.time, datetime.timedelta, Decimal
 
 
-class Probe:
+class Fingerprint(NamedTuple):
+    """Each is below 2**31. The first two must match, and the others nearly."""
+
+    data_view: int
+    data_values: int
+    data_floats_1: int
+    data_floats_2: int
+
+    @staticmethod
+    def of(record: Mapping[str, int]) -> "Fingerprint":
+        """The one that a checkpoint holds."""
+        return Fingerprint(*(record[name] for name in Fingerprint._fields))
+
+    def difference(self, other: "Fingerprint") -> str | None:
+        """How the two datasets differ, if they do."""
+        if self.data_view != other.data_view:
+            return "it is split, shuffled or joined differently"
+        apart = [abs(a - b) for a, b in zip(self[2:], other[2:], strict=True)]
+        near = all(min(gap, 2**31 - gap) <= _TOLERANCE * _UNIT for gap in apart)
+        if self.data_values != other.data_values or not near:
+            return "its samples, or their order, or its source's key differ"
+        return None
+
+
+class _Store(Protocol):
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]: ...
+
+
+class _View(Protocol):
+    @property
+    def store(self) -> _Store: ...
+    @property
+    def order(self) -> Order: ...
+
+
+def fingerprint(view: _View) -> Fingerprint:
+    """Of all of the view's order, and of a bounded probe of its samples."""
+    probe = _Probe()
+    for item in view.store.evidence(view.order, _SAMPLES):
+        probe.add(item)
+    return Fingerprint(order_digest(view.order), probe.crc % 2**31, *probe.float_sums())
+
+
+class _Probe:
     """Hashes exact values as it meets them, and keeps each field's floats.
 
     It leaves out what may differ between processes: reprs, the names of types, and
@@ -61,7 +105,7 @@ class Probe:
         if isinstance(value, int):
             self._hash(hex(value))
         elif isinstance(value, float):
-            self._keep([value], [column], field, TOLERANCE)
+            self._keep([value], [column], field, _TOLERANCE)
         elif isinstance(value, str | bytes):
             for end in (value[:_TEXT], value[_TEXT:][-_TEXT:]):
                 self._hash(end if isinstance(end, str) else end.hex())
@@ -95,7 +139,7 @@ class Probe:
         elif types != {float} or str(array.dtype) == "object":
             self._add_items(values, field)
         elif array.dtype.itemsize > 2:
-            self._keep(values, range(len(values)), field, TOLERANCE)
+            self._keep(values, range(len(values)), field, _TOLERANCE)
         else:
             self._keep(values, range(len(values)), field, _HALF_TOLERANCE)
 
@@ -117,9 +161,9 @@ class Probe:
             terms = _terms(np.array(floats[0], np.float64), floats[1])
             noise = derive_bytes(2 * len(terms), "fingerprint", number)
             weights = np.frombuffer(noise, np.int8).reshape(2, -1) / 128
-            sums += weights @ terms * (TOLERANCE / tolerance)
+            sums += weights @ terms * (_TOLERANCE / tolerance)
         sums /= math.sqrt(len(self._floats) or 1)
-        first, second = (round(total * UNIT) % 2**31 for total in sums.tolist())
+        first, second = (round(total * _UNIT) % 2**31 for total in sums.tolist())
         return first, second
 
 

@@ -1,0 +1,1 @@
+"""What every saved position is made of: a fingerprint, in a sealed record."""
