@@ -1,4 +1,4 @@
-"""What Lean states or implies about `Dataset`, without proof."""
+"""The laws of `Dataset` beyond those in `test_lean_theorems.py`."""
 
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -28,22 +28,6 @@ def test_get_is_indexing_within_range(make, xs, i):
 
 
 @given(nonempty_datasets, batch_sizes)
-@example(ONE, 1)
-def test_batches_are_nonempty_and_bounded(ds, size):
-    assert all(0 < len(batch) <= size for batch in ds.batches(size).value)
-
-
-@given(nonempty_datasets, batch_sizes)
-def test_only_the_last_batch_is_short(ds, size):
-    assert all(len(batch) == size for batch in ds.batches(size).value[:-1])
-
-
-@given(nonempty_datasets, batch_sizes)
-def test_batches_join_back_to_the_dataset(ds, size):
-    assert [x for batch in ds.batches(size).value for x in batch] == ds.to_list()
-
-
-@given(nonempty_datasets, batch_sizes)
 def test_batches_array_agrees_with_batches(ds, size):
     assert ds.batches_array(size).value == [
         tuple(batch) for batch in ds.batches(size).value
@@ -59,16 +43,6 @@ def test_a_zero_batch_size_is_the_first_error(ds, tag, batches):
 @given(makers, batch_sizes, st.sampled_from([Dataset.batches, Dataset.batches_array]))
 def test_an_empty_dataset_is_the_second_error(make, size, batches):
     assert batches(make([]), size) == Err(f"{batches.__name__}: empty dataset")
-
-
-@given(datasets, seeds)
-def test_shuffle_is_a_permutation(ds, seed):
-    assert sorted(ds.shuffle(seed)[1]) == sorted(ds)
-
-
-@given(datasets, seeds)
-def test_shuffle_keeps_the_size(ds, seed):
-    assert ds.shuffle(seed)[1].size == ds.size
 
 
 @given(makers, lists, seeds)
@@ -98,28 +72,9 @@ def test_seed_zero_puts_sample_zero_first_up_to_442917_samples():
     assert first == [0, 442_917]
 
 
-@given(datasets, st.integers(0, 33))
-@example(ONE, 10**20)
-def test_split_at_then_append_is_the_identity(ds, n):
-    left, right = ds.split_at(n)
-    assert (left.size, left.append(right).to_list()) == (min(n, ds.size), ds.to_list())
-
-
-@given(datasets)
-def test_map_keeps_the_size(ds):
-    assert ds.map(str).size == ds.size
-
-
 @given(datasets)
 def test_map_keeps_identity(ds):
     assert ds.map(lambda x: x).to_list() == ds.to_list()
-
-
-@given(datasets)
-def test_map_keeps_composition(ds):
-    assert (
-        ds.map(double).map(str).to_list() == ds.map(lambda x: str(double(x))).to_list()
-    )
 
 
 @given(datasets)

@@ -1,14 +1,12 @@
-"""What Lean states or implies about `DataLoader`, without proof."""
+"""The laws of `DataLoader` beyond those in `test_lean_theorems.py`."""
 
 import copy
-import math
-from fractions import Fraction
 
 import attrs
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, Err, Ok, testing
+from runtime_train import DataLoader, Dataset, Err, testing
 
 from . import model
 from .strategies import any_loaders, anything, batch_sizes, loaders, makers
@@ -29,14 +27,6 @@ def test_threaded_epochs_follow_the_definition(loader):
         loader, more = loader.epoch().value
         batches += more
     assert batches == [[xs[i] for i in batch] for batch in expected]
-
-
-@given(loaders)
-@example(DataLoader(Dataset.of_list("abc"), 4, drop_last=True))
-def test_steps_are_the_ceiling_or_with_drop_last_the_floor(loader):
-    rounded = math.floor if loader.drop_last else math.ceil
-    expected = rounded(Fraction(loader.dataset.size, loader.batch_size))
-    assert len(loader.epoch().value[1]) == loader.num_batches == expected
 
 
 @given(loaders)
@@ -61,29 +51,6 @@ def test_epoch_array_agrees_with_epoch(loader):
         following,
         [tuple(batch) for batch in batches],
     )
-
-
-@given(loaders, st.sampled_from([repr, lambda batch: Ok(repr(batch))]))
-def test_epoch_collate_maps_over_epoch(loader, collate):
-    following, batches = loader.epoch().value
-    assert loader.epoch_collate(collate).value == (
-        following,
-        [repr(batch) for batch in batches],
-    )
-
-
-@given(loaders, st.data())
-def test_epoch_collate_stops_at_the_first_error(loader, data):
-    loader = attrs.evolve(loader, drop_last=False)
-    batches, seen, error = loader.epoch().value[1], [], Err("as it is")
-    bad = data.draw(st.integers(0, len(batches) - 1))
-
-    def collate(batch):
-        seen.append(batch)
-        return error if len(seen) > bad else Ok(batch)
-
-    assert loader.epoch_collate(collate, tag="t") is error
-    assert seen == batches[: bad + 1]
 
 
 @given(loaders, st.slices(30))

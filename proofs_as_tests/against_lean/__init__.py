@@ -1,0 +1,1 @@
+"""The tests that run Lean: of the proofs, and that the Python equals the model."""
