@@ -17,7 +17,6 @@ from pathlib import Path
 
 from .._arrays.trees import Tree
 from .._base.indices import Order
-from .._seeding.global_generators import call_seeded
 from .._seeding.held_generators import Seeder
 from .global_batch import MakeBatch
 from .prefetch import Start
@@ -105,7 +104,7 @@ def _build(
     try:
         for part in whole.micro_parts(k):
             seed = whole.recipe.step_seed(number, *part.micro)
-            batches.append(seeder.call(seed, call_seeded, seed, whole.build, part))
+            batches.append(seeder.call(seed, whole.build, part))
     except Exception as error:
         _require_portable(error)
         raise

@@ -3,11 +3,14 @@
 They belong to the whole process, so one thread at a time may borrow them.
 """
 
+import ctypes
+import multiprocessing
 import os
 import random
 import sys
 import threading
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -15,6 +18,8 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
+
+_MT19937_BYTES = 625 * 4  # its documented state: 624 words and a position
 
 _lock = threading.RLock()
 _spares: list[np.random.MT19937] = []  # slow to make, and nested calls need one each
@@ -51,20 +56,33 @@ class _Snapshot:
         for generator, state in self.torch:
             generator.set_state(state)
 
-    def contents(self) -> tuple[object, ...]:
-        numbers = [np.asarray(part).tobytes() for part in self.numpy["state"].values()]
-        tensors = [state.numpy().tobytes() for _, state in self.torch]
-        if self.numpy["bit_generator"] != "MT19937":  # others hold very large ints
-            return self.python, repr(self.numpy), tensors
-        return self.python, numbers, self.numpy["has_gauss"], tensors
+
+def global_marks() -> list[object]:
+    """Values that change when a global generator moves. They are quick to read."""
+    bits = get_bit_generator()
+    if type(bits) is np.random.MT19937:  # whose `state` takes 40 microseconds
+        numpy: object = ctypes.string_at(bits.ctypes.state_address, _MT19937_BYTES)
+    else:
+        numpy = repr(bits.state)
+    tensors = [each.get_state().numpy().tobytes() for each in _torch_generators()]
+    return [random.getstate(), numpy, *tensors]
 
 
 def _torch_generators() -> list[Any]:
-    """PyTorch's CPU generator, if it is imported. `manual_seed` would seed CUDA too."""
-    generator = getattr(sys.modules.get("torch"), "default_generator", None)
-    if generator is None:
+    """The CPU's, and those of any accelerator that is in use. None is initialised."""
+    torch = sys.modules.get("torch")
+    if torch is None or not hasattr(torch, "mps"):  # it may be in mid-import
         return []
-    return [generator]
+    generators = [torch.default_generator]
+    for devices in (torch.cuda, torch.xpu):
+        if devices.is_initialized():
+            generators += devices.default_generators
+    mps = torch.mps
+    has_mps = torch.backends.mps.is_available() and not multiprocessing.parent_process()
+    if has_mps and mps.current_allocated_memory():
+        state = {"get_state": mps.get_rng_state, "set_state": mps.set_rng_state}
+        generators.append(SimpleNamespace(**state, manual_seed=mps.manual_seed))
+    return generators
 
 
 def torch_seed(seed: int) -> int:
@@ -98,15 +116,21 @@ def call_seeded(seed: int, f: Callable[[*Ts], T], *arguments: *Ts) -> T:
 def call_unseeded(f: Callable[[*Ts], T], *arguments: *Ts) -> T:
     """`f(*arguments)`, or `GeneratorsNeededError` if anything drew meanwhile."""
     with _lock:
-        before = _Snapshot().contents()
+        before = _exact_marks()
         _watched.active = True
         try:
             result = f(*arguments)
         finally:
             _watched.active = False
-        if _Snapshot().contents() != before:
+        if _exact_marks() != before:
             raise GeneratorsNeededError
     return result
+
+
+def _exact_marks() -> list[object]:
+    """These also tell when NumPy has only handed out the normal that it had cached."""
+    state: Any = np.random.get_state(legacy=False)
+    return [*global_marks(), state["has_gauss"]]
 
 
 class Stream:

@@ -1,5 +1,6 @@
 """Replaying code that draws from a generator of its own."""
 
+import pickle
 import random
 import sys
 from collections.abc import Callable
@@ -9,19 +10,21 @@ import numpy as np
 
 from .._arrays.frameworks import derives
 from .._order.seeds import derive_seed
+from .global_generators import call_seeded, call_unseeded, global_marks
 from .reachable import find
 
 T = TypeVar("T")
 
 
-class Kind(NamedTuple):
+class Methods(NamedTuple):
     """How to work one type of generator."""
 
-    make: Callable[[int], Any]
-    get_state: Callable[[Any], object]
+    like: Callable[[Any, int], Any]  # a new one with this seed, on the same device
+    get_state: Callable[[Any], Any]
     set_state: Callable[[Any, Any], object]
     seed: Callable[[Any, int], object]
     draw: Callable[[Any], int]  # 31 bits
+    comparable: Callable[[Any], object] = pickle.dumps  # of a state
 
 
 def _set_bits(generator: np.random.Generator, state: Any) -> None:
@@ -37,34 +40,36 @@ def _draw_torch(generator: Any) -> int:
     return int(randint(2**31, (), generator=generator, device=generator.device))
 
 
-_TORCH = Kind(
-    lambda seed: sys.modules["torch"].Generator().manual_seed(seed),
+_TORCH = Methods(
+    lambda old, seed: sys.modules["torch"].Generator(old.device).manual_seed(seed),
     lambda generator: generator.get_state(),
     lambda generator, state: generator.set_state(state),
     lambda generator, seed: generator.manual_seed(seed),
     _draw_torch,
+    lambda state: state.numpy().tobytes(),
 )
-_KINDS: dict[type, Kind] = {
-    np.random.Generator: Kind(
-        np.random.default_rng,
+_METHODS: dict[type, Methods] = {
+    np.random.Generator: Methods(
+        lambda old, seed: np.random.default_rng(seed),
         lambda generator: generator.bit_generator.state,
         _set_bits,
         _seed_bits,
         lambda generator: int(generator.integers(2**31)),
     ),
-    np.random.RandomState: Kind(
-        np.random.RandomState,
+    np.random.RandomState: Methods(
+        lambda old, seed: np.random.RandomState(seed),
         lambda generator: generator.get_state(legacy=False),
         np.random.RandomState.set_state,
         np.random.RandomState.seed,
         lambda generator: int(generator.randint(2**31 - 1)),
     ),
-    random.Random: Kind(
-        random.Random,
+    random.Random: Methods(
+        lambda old, seed: random.Random(seed),
         random.Random.getstate,
         random.Random.setstate,
         random.Random.seed,
         lambda generator: int(generator.getrandbits(31)),
+        tuple,
     ),
 }
 
@@ -76,50 +81,49 @@ def _is_global(generator: object) -> bool:
     return any(generator is each for each in owners)
 
 
-def kind_of(value: object) -> Kind | None:
+def methods_of(value: object) -> Methods | None:
     """How to work `value`, if it is a generator that can be seeded."""
     if derives(type(value), "torch", "Generator"):
         return _TORCH
     bases = type(value).__mro__
     if random.SystemRandom not in bases:
         for base in bases:
-            if base in _KINDS:
-                return _KINDS[base]
+            if base in _METHODS:
+                return _METHODS[base]
     return None
 
 
 class HeldGenerators:
-    """The generators that `owner` holds now."""
+    """The generators that `owner` holds now. Those in one state get one seed."""
 
     def __init__(self, owner: object) -> None:
-        self.by_path = {
-            path: generator
-            for path, generator in find(kind_of, owner).items()
-            if not _is_global(generator)
-        }
-        self._kinds = [
-            (generator, kind)
-            for generator in self.by_path.values()
-            if (kind := kind_of(generator))
-        ]
+        found = find(methods_of, owner, shared=True)
+        self.by_path = {path: g for path, g in found.items() if not _is_global(g)}
+        self._held = [(g, m) for g in self.by_path.values() if (m := methods_of(g))]
+        first_paths: dict[object, str] = {}
+        self._seeded_as = list(map(first_paths.setdefault, self.marks(), self.by_path))
 
     def states(self) -> list[object]:
         """Where each one is."""
-        return [kind.get_state(generator) for generator, kind in self._kinds]
+        return [methods.get_state(generator) for generator, methods in self._held]
+
+    def marks(self) -> list[object]:
+        """The states, in a form that can be compared and hashed."""
+        return [m.comparable(m.get_state(generator)) for generator, m in self._held]
 
     def restore(self, states: list[object]) -> None:
         """Put each one back."""
-        for (generator, kind), state in zip(self._kinds, states, strict=True):
-            kind.set_state(generator, state)
+        for (generator, methods), state in zip(self._held, states, strict=True):
+            methods.set_state(generator, state)
 
     def seed(self, seed: int) -> None:
-        """Seed each one differently."""
-        for path, (generator, kind) in zip(self.by_path, self._kinds, strict=True):
-            kind.seed(generator, derive_seed(f"held{path}", seed))
+        """Seed each one from this and its path."""
+        for path, (generator, methods) in zip(self._seeded_as, self._held, strict=True):
+            methods.seed(generator, derive_seed(f"held{path}", seed))
 
     def call_seeded(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
         """`f(*arguments)` with each one seeded, and then put back."""
-        if not self._kinds:
+        if not self._held:
             return f(*arguments)
         theirs = self.states()
         try:
@@ -130,20 +134,42 @@ class HeldGenerators:
 
 
 class Seeder:
-    """Seeds what `owner` holds for each call, even if the first call creates it."""
+    """Calls code that draws from the global generators, or those that `owner` holds."""
 
     def __init__(self, owner: object) -> None:
+        self.has_drawn = False  # in `watch`
         self._owner = owner
         self._held: HeldGenerators | None = None
 
     def call(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
-        """`f(*arguments)` with each generator seeded, and then put back."""
+        """`f(*arguments)` with every generator seeded, and then put back."""
+        return self._call(seed, call_seeded, seed, f, *arguments)
+
+    def call_on_thread(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
+        """`call`, but a draw from a global generator is a `GeneratorsNeededError`."""
+        return self._call(seed, call_unseeded, f, *arguments)
+
+    def watch(self, f: Callable[..., T], *arguments: object) -> T:
+        """`f(*arguments)` with nothing seeded, noting whether it draws."""
+        if self.has_drawn:
+            return f(*arguments)
+        is_first = self._held is None
+        held = self._held = self._held or HeldGenerators(self._owner)
+        before = global_marks(), held.marks()
+        result = f(*arguments)
+        if is_first:  # it may have made one
+            held = self._held = HeldGenerators(self._owner)
+        self.has_drawn = (global_marks(), held.marks()) != before
+        return result
+
+    def _call(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
         if self._held is not None:
             return self._held.call_seeded(seed, f, *arguments)
-        before = HeldGenerators(self._owner)
+        before, globals_before = HeldGenerators(self._owner), len(global_marks())
         result = before.call_seeded(seed, f, *arguments)
         self._held = HeldGenerators(self._owner)
-        if self._held.by_path.keys() <= before.by_path.keys():
+        made_none = self._held.by_path.keys() <= before.by_path.keys()
+        if made_none and len(global_marks()) == globals_before:
             return result
-        # It made a generator on first use, which a later call would find seeded.
+        # It made a generator, or began to use a device. A later call finds that seeded.
         return self._held.call_seeded(seed, f, *arguments)

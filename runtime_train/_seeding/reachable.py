@@ -1,5 +1,6 @@
 """What a dataset, a sampler or a function holds, found without running its code."""
 
+import sys
 import types
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 from .._arrays.frameworks import framework_of
 from .._arrays.trees import ATOMS
+from .._base.attributes import in_slots
 
 _DEEPEST = 20
 _PROBED = 16  # a long container is searched on only if its first items hold something
@@ -16,13 +18,18 @@ _METHODS = types.FunctionType, staticmethod, classmethod
 _CODE_OF_OTHERS = "torch", "numpy", "runtime_train"
 
 
-def find(wanted: Callable[[object], object], root: object) -> dict[str, object]:
+def find(
+    wanted: Callable[[object], object], root: object, shared: bool = False
+) -> dict[str, object]:
     """The wanted objects under `root`, by a path that is the same in any process.
 
-    It follows attributes, items, closures and the globals that code names.
+    It follows attributes, items, closures and the globals that code names. With
+    `shared`, it then looks on their classes, and in the modules that their code names.
+    Stored checkpoints depend on these paths, and so on the order of the search.
     """
     found: dict[str, object] = {}
     seen: dict[int, object] = {}
+    later: list[tuple[str, object, int]] = [("", root, 0)]
 
     def search(path: str, value: object, depth: int) -> None:
         if type(value) in ATOMS or id(value) in seen:
@@ -30,20 +37,61 @@ def find(wanted: Callable[[object], object], root: object) -> dict[str, object]:
         seen[id(value)] = value
         if wanted(value):
             found[path] = value
-        elif depth < _DEEPEST and not (
-            issubclass(type(value), _ENDS) or framework_of(value)
-        ):
-            for name, part in _attributes(value):
-                search(f"{path}.{name}", part, depth + 1)
-            known, items = len(found), enumerate(_items(value))
-            for at, item in islice(items, _PROBED):
+            return
+        if depth >= _DEEPEST or framework_of(value):
+            return
+        if shared:
+            later.extend((f"{path}.{n}", part, depth + 1) for n, part in _shared(value))
+        if issubclass(type(value), _ENDS):
+            return
+        for name, part in _attributes(value):
+            search(f"{path}.{name}", part, depth + 1)
+        known, items = len(found), enumerate(_items(value))
+        for at, item in islice(items, _PROBED):
+            search(f"{path}.{at}", item, depth + 1)
+        if len(found) > known:
+            for at, item in items:
                 search(f"{path}.{at}", item, depth + 1)
-            if len(found) > known:
-                for at, item in items:
-                    search(f"{path}.{at}", item, depth + 1)
 
-    search("", root, 0)
+    for start in later:  # which grows
+        search(*start)
     return found
+
+
+def _shared(value: Any) -> Iterator[tuple[str, object]]:
+    """An object's class, a class's data, or what a function names in a module."""
+    if type(value) is types.FunctionType:
+        if _is_users(value.__module__):
+            names = _names_in(value.__code__)
+            yield from _in_modules(value.__globals__, names, set())
+    elif not issubclass(type(value), type):
+        if _is_users(type(value).__module__):
+            yield "class", type(value)
+    elif _is_users(value.__module__):
+        yield from ((base.__name__, base) for base in value.__bases__)
+        for name, member in vars(value).items():
+            if name[:2] != "__" and not hasattr(type(member), "__get__"):
+                yield name, member
+
+
+def _in_modules(
+    scope: dict[str, object], names: list[str], entered: set[str]
+) -> Iterator[tuple[str, object]]:
+    for name in names:
+        module = scope.get(name)
+        if type(module) is not types.ModuleType or module.__name__ in entered:
+            continue
+        entered.add(module.__name__)
+        if _is_users(module.__name__):
+            held = vars(module)
+            yield from ((f"{name}.{n}", held[n]) for n in names if n in held)
+            for path, part in _in_modules(held, names, entered):
+                yield f"{name}.{path}", part
+
+
+def _is_users(module: object) -> bool:
+    package = str(module).partition(".")[0]
+    return package not in _CODE_OF_OTHERS and package not in sys.stdlib_module_names
 
 
 def _items(value: Any) -> Iterator[object]:
@@ -74,17 +122,14 @@ def _fields(value: object) -> Iterator[tuple[str, object]]:
     cls = type(value)
     if cls.__dictoffset__:
         yield from sorted(vars(value).items())
-    methods: list[tuple[str, Any]] = []
-    for base in cls.__mro__[:-1]:
-        theirs = base.__module__.partition(".")[0] in _CODE_OF_OTHERS
-        for name, member in vars(base).items():
-            if isinstance(member, types.MemberDescriptorType):
-                try:
-                    yield name, member.__get__(value)
-                except AttributeError:  # an empty slot
-                    continue
-            elif not theirs and isinstance(member, _METHODS):
-                methods.append((name, getattr(member, "__func__", member)))
+    yield from in_slots(value)
+    methods = [
+        (name, getattr(member, "__func__", member))
+        for base in cls.__mro__[:-1]
+        if base.__module__.partition(".")[0] not in _CODE_OF_OTHERS
+        for name, member in vars(base).items()
+        if isinstance(member, _METHODS)
+    ]
     yield from _called(methods)
 
 

@@ -3,7 +3,6 @@
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from .._arrays.trees import Tree
-from .._seeding.global_generators import call_seeded, call_unseeded
 from .._seeding.held_generators import Seeder
 from .position import Place
 
@@ -60,14 +59,14 @@ class Builder(Generic[Task]):
         if not self.blueprint.runs_user_code:
             return self.blueprint.build(task)
         seed = self.blueprint.seed(task)
-        return self._seeder.call(seed, call_seeded, seed, self._follow, task)
+        return self._seeder.call(seed, self._follow, task)
 
     def build_unseeded(self, task: Task) -> Tree:
         """The batch, or `GeneratorsNeededError` if the global generators were used."""
         if not self.blueprint.runs_user_code:
             return self.blueprint.build(task)
         seed = self.blueprint.seed(task)
-        return self._seeder.call(seed, call_unseeded, self._follow, task)
+        return self._seeder.call_on_thread(seed, self._follow, task)
 
     def _follow(self, task: Task) -> Tree:
         try:

@@ -2,12 +2,12 @@
 
 import torch
 
-from .._seeding.held_generators import kind_of
+from .._seeding.held_generators import methods_of
 
 
 def draw_seed(generator: object = None) -> int:
     """31 bits from `generator`, or else from PyTorch's global one."""
-    kind = kind_of(generator)
+    kind = methods_of(generator)
     if kind is None:
         return draw_seed(torch.default_generator)
     return kind.draw(generator)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from torch.utils import data
 
 from .._arrays.trees import copy_leaf, map_leaves
-from .._seeding.held_generators import kind_of
+from .._seeding.held_generators import methods_of
 
 S = TypeVar("S")
 
@@ -102,7 +102,7 @@ def copied_sampler(
             return copies[id(value)]
         if isinstance(value, data.Sampler):
             return copy_of(value)
-        if kind_of(value):
+        if methods_of(value):
             return copies.setdefault(id(value), renew(value))
         return copy_leaf(value)
 

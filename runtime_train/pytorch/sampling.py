@@ -12,7 +12,7 @@ from .._order.samplers import in_order
 from .._order.seeds import derive_rng, epoch_of
 from .._run.schedule import Sampler
 from .._seeding.global_generators import call_seeded
-from .._seeding.held_generators import kind_of
+from .._seeding.held_generators import methods_of
 from ..loader import DataLoader
 from .sampler_copies import copied_sampler
 
@@ -56,9 +56,9 @@ def _draw(
     """A copy of the sampler after an epoch was drawn from it, and that epoch."""
 
     def renew(generator: object) -> object:
-        kind = kind_of(generator)
+        kind = methods_of(generator)
         assert kind is not None
-        return kind.make(rng.bit_generator.random_raw() >> 32)
+        return kind.like(generator, rng.bit_generator.random_raw() >> 32)
 
     def set_epoch(own: Any) -> None:
         if isinstance(own, data.DistributedSampler):
