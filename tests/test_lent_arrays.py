@@ -31,7 +31,7 @@ def in_hdf5(x, path):
 
 def in_zarr(x, path):
     chunks = (10, *x.shape[1:])
-    return zarr.create_array(path, data=x, chunks=chunks, overwrite=True)
+    return zarr.array(x, store=str(path), chunks=chunks, overwrite=True)
 
 
 def in_npz(x, path):
@@ -102,7 +102,8 @@ def test_an_array_on_disk_pickles_as_its_path_and_notices_a_change(write, tmp_pa
     pickled = pickle.dumps(Dataset.of_arrays(write(np.tile(X, 99), tmp_path / "x")))
     assert len(pickled) < 5000
     write(np.tile(X, 99) + 1, tmp_path / "x")
-    with pytest.raises(ValueError, match=f"{tmp_path / 'x'} has changed"):
+    place = f"({tmp_path / 'x'}|DirectoryStore.*)"  # Zarr 2's store shows no path
+    with pytest.raises(ValueError, match=f"{place} has changed"):
         pickle.loads(pickled)
 
 

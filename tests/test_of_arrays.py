@@ -95,7 +95,7 @@ def cycle(container):
         (pd.Series([1, None], dtype="Int64"), "sample 1 has a missing value"),
         (pd.array([1, None]), "sample 1 has a missing value"),
         (pd.Categorical([1, None]), "sample 1 has a missing value"),
-        (pd.DataFrame({"a": ["x", None]}), r"\['a'\], sample 1 has"),
+        (pd.DataFrame({"a": ["x", None]}, dtype="string"), r"\['a'\], sample 1 has"),
         (pd.DataFrame({"a": [1], "b": ["x"]}), r"'b'.*dict\(frame\)"),
         (
             pd.DataFrame({"id": [0, 2**53 + 1], "b": 0.5}),

@@ -136,8 +136,10 @@ def in_hdf5(array, folder):
 
 
 def in_zarr(array, _):
-    chunks = [2] * array.ndim
-    return zarr.create_array({}, data=array, chunks=chunks, write_data=array.size > 0)
+    stored = zarr.zeros(array.shape, chunks=(2,) * array.ndim, dtype=array.dtype)
+    if array.size:
+        stored[...] = array
+    return stored
 
 
 @pytest.mark.parametrize("write", [in_hdf5, in_zarr])

@@ -107,9 +107,12 @@ def test_what_cannot_be_held_exactly_is_refused(given, message):
 
 
 PERMUTED = pa.FixedShapeTensorArray.from_numpy_ndarray(GRIDS.transpose(0, 2, 1))
-PICTURES = datasets.Dataset.from_dict({"x": [[Image.new("L", (1, 1))]]})
+PICTURES = datasets.Dataset.from_dict(
+    {"x": [[Image.new("L", (1, 1))]]},
+    datasets.Features(x=datasets.Sequence(datasets.Image())),
+)
 NUMBERS = datasets.Dataset.from_dict({"x": [None, 1, 2], "y": [3, 4, 5]})
-UNDECODED = datasets.List(datasets.Image(decode=False))
+UNDECODED = datasets.Sequence(datasets.Image(decode=False))
 
 
 @pytest.mark.parametrize(
