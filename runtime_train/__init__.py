@@ -8,6 +8,7 @@ from .result import Err, Ok, Result, ResultError, tag_error
 
 # isort: split
 # What is built on it.
+from . import _formats  # noqa: F401 (which registers other libraries)
 from ._collate.pad import pad
 from ._collate.pad_rows import pad_rows
 from ._collate.protocol import Collate

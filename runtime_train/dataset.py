@@ -71,7 +71,7 @@ class Dataset(Generic[T_co]):
             except Exception as error:
                 explain(error, f"while mapping sample {len(results)}")
                 raise
-        return Dataset(results)
+        return Dataset(view_of(self).replaced(results))
 
     def append(self, other: "Dataset[T_co]") -> "Dataset[T_co]":
         """Lean's `append`: these samples, then the other's."""

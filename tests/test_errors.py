@@ -181,14 +181,23 @@ def test_a_users_exception_passes_through_with_its_place(kind):
         assert place in notes(raised)
 
 
-def test_stop_iteration_in_a_users_function_cuts_nothing_short():
-    def stop(_):
-        raise StopIteration
+def stop(_):
+    raise StopIteration
 
-    with pytest.raises(StopIteration):
-        DS.map(stop)
-    with pytest.raises(RuntimeError):
-        list(LOADER.batches(stop).unwrap()[1])
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: DS.map(stop),
+        lambda: LOADER.epoch_collate(stop),
+        lambda: LOADER.batches(stop).unwrap()[1][0],
+        lambda: list(LOADER.batches(stop).unwrap()[1]),
+        lambda: LOADER.batches(stop).unwrap()[1].collect(),
+    ],
+)
+def test_stop_iteration_in_a_users_function_ends_no_loop_around_it(read):
+    with pytest.raises(RuntimeError, match=r"StopIteration was raised while .* 0"):
+        list(map(lambda _: read(), range(3)))  # noqa: C417 (which it would end)
 
 
 def test_a_lazy_batch_raises_its_collates_error_only_when_read():

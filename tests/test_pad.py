@@ -118,7 +118,7 @@ def test_refusals(collate, samples, parts):
     ("make", "kind", "message"),
     [
         (lambda: pad("<pad>"), TypeError, "must be a number"),
-        (lambda: pad([[1], [2, 3]]), TypeError, "must be a number"),
+        (lambda: pad([[1], [2, 3]]), TypeError, r"pass pad\(0\) .* not pad"),
         (lambda: pad(0, multiple_of=0), ValueError, "multiple_of"),
         (lambda: pad(0, side="top"), ValueError, "'left' or 'right'"),
         (lambda: pad(0, length=-1), ValueError, "length"),

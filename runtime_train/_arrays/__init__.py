@@ -1,1 +1,1 @@
-"""Arrays of each framework, the trees that hold them, and other libraries' data."""
+"""Arrays of each framework, the trees that hold them, and the checked conversion."""

@@ -1,7 +1,7 @@
 """The one checked conversion from Python values to arrays. It changes no value."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from enum import Enum
 from itertools import accumulate
 
@@ -10,10 +10,12 @@ from numpy.typing import DTypeLike
 from toolz import concat
 
 from .._base.display import brief
+from .._base.indices import Indices
+from .._base.libraries import per_type
 from .._base.refusal import Refusal, UnequalLengths, deeper, require_alike
-from .frameworks import NUMPY, framework_of, framework_of_type, operations, per_type
+from .frameworks import NUMPY, TORCH, framework_of, framework_of_type, operations
 from .numpy_arrays import Array, Framework, Host
-from .trees import Tree, is_shape_type
+from .trees import Tree, is_node_type, is_shape_type
 
 _PAD = "for unequal lengths, name the field in a pad(...) collate"
 _ONE_TYPE = (
@@ -28,7 +30,7 @@ _DTYPES: dict[type, np.dtype[np.generic]] = {  # for types whose values all have
 }
 
 
-class Kind(Enum):
+class ValueKind(Enum):
     """What a value that is not an array is to the conversion."""
 
     NUMBER = "a number"
@@ -37,11 +39,11 @@ class Kind(Enum):
     OBJECT = "an object"
 
 
-_NUMBER, _ROW, _MASKED, _OBJECT = Kind
+_NUMBER, _ROW, _MASKED, _OBJECT = ValueKind
 
 
 @per_type
-def kind_of(cls: type) -> Kind | Framework:
+def kind_of(cls: type) -> ValueKind | Framework:
     """The kind of a type's values: for arrays, their framework."""
     if issubclass(cls, np.ma.MaskedArray):
         return _MASKED
@@ -87,7 +89,7 @@ def convert(values: Sequence[Tree], types: set[type] | None = None) -> Array | N
     return _join(operations(arrays[0]), arrays, new_axis=True)
 
 
-def concatenate(sequences: Sequence[Tree]) -> Array | None:
+def _concatenate(sequences: Sequence[Tree]) -> Array | None:
     """One array of the sequences end to end, or `None` if they hold no numbers."""
     kind, *others = {kind_of(cls) for cls in set(map(type, sequences))}
     if not others and kind is _ROW:
@@ -170,7 +172,9 @@ def _items(rows: Sequence[Tree]) -> Array | None:
         raise refusal.renumbered(lambda at: bisect_right(ends, at)) from None
 
 
-def _first_leaf(value: Tree, sample: int, depth: int = 0) -> Kind | Framework | None:
+def _first_leaf(
+    value: Tree, sample: int, depth: int = 0
+) -> ValueKind | Framework | None:
     """The kind of the first value inside the lists; `None` if they are all empty."""
     kind = kind_of(type(value))
     if kind is not _ROW:
@@ -219,7 +223,7 @@ def _as_array(value: Tree, sample: int, like: Array) -> Array:
 def _join(framework: Framework, arrays: Sequence[Array], *, new_axis: bool) -> Array:
     """Arrays of one framework, joined once they agree in dtype, device and shape."""
     if getattr(arrays[0], "is_nested", False):  # some would join, on the wrong axis
-        require_regular(arrays)
+        _require_regular(arrays)
     if len({array.dtype for array in arrays}) > 1:
         require_alike(arrays, _label, "cast the field to one dtype in every sample")
     try:
@@ -227,7 +231,7 @@ def _join(framework: Framework, arrays: Sequence[Array], *, new_axis: bool) -> A
             return framework.stack(arrays)
         return framework.concatenate(arrays)
     except (ValueError, TypeError, RuntimeError):
-        require_regular(arrays)
+        _require_regular(arrays)
         require_alike(arrays, _label, "keep the field on one device in every sample")
         if new_axis:
             repair = f"give the field the same axes throughout, {_TUPLE}"
@@ -238,7 +242,7 @@ def _join(framework: Framework, arrays: Sequence[Array], *, new_axis: bool) -> A
         raise
 
 
-def require_regular(values: Sequence[Tree]) -> None:
+def _require_regular(values: Sequence[Tree]) -> None:
     """Refuse a nested or sparse tensor among these values."""
     for at, value in enumerate(values):
         refusal = operations(value).refusal(value)
@@ -260,3 +264,58 @@ def _item_shape(array: Array) -> str:
 
 def _describe(value: object) -> str:
     return f"{brief(value)} ({type(value).__name__})"
+
+
+def lengths_of(sequences: Sequence[Tree]) -> Indices:
+    """The length of each. Anything but a sequence is refused."""
+    types = set(map(type, sequences))
+    if any(map(is_node_type, types)):
+        _refuse_fields(sequences)
+    try:
+        if set(map(framework_of_type, types)) == {TORCH}:  # whose `len` is slow
+            return np.array([tensor.shape[0] for tensor in sequences], np.intp)
+        return np.fromiter(map(len, sequences), np.intp, len(sequences))
+    except (TypeError, IndexError, RuntimeError):
+        _require_regular(sequences)
+        at = next(at for at, value in enumerate(sequences) if not _has_length(value))
+        problem = f"{brief(sequences[at])}, which is not a sequence"
+        raise Refusal([(at, problem)], "pad only lists and arrays") from None
+
+
+def _refuse_fields(sequences: Sequence[Tree]) -> None:
+    for at, value in enumerate(sequences):
+        is_row = type(value) is tuple and all(map(np.isscalar, value))
+        if is_node_type(type(value)) and not is_row:
+            repair = "name the fields in fill, as in {'ids': 0} or {0: 0}"
+            raise Refusal([(at, f"fields, in a {type(value).__name__}")], repair)
+
+
+def _has_length(value: Sized) -> bool:
+    try:
+        return len(value) >= 0
+    except TypeError:
+        return False
+
+
+def end_to_end(sequences: Sequence[Tree], lengths: Indices) -> Array | None:
+    """The sequences' items in one array, or `None` if they show no dtype."""
+    deciding = _deciding_dtype(sequences, lengths)
+    if not deciding:
+        return None
+    if len(deciding) < len(sequences):
+        sequences = [sequences[at] for at in deciding]
+    try:
+        _require_regular(sequences[:1])
+        return _concatenate(sequences)
+    except Refusal as refusal:
+        raise refusal.renumbered(deciding.__getitem__) from None
+
+
+def _deciding_dtype(sequences: Sequence[Tree], lengths: Indices) -> Sequence[int]:
+    """An empty sequence has no say, unless all are: then the array of most axes has."""
+    if lengths.all():
+        return range(len(sequences))
+    if lengths.any():
+        return lengths.nonzero()[0].tolist()
+    arrays = [at for at, value in enumerate(sequences) if framework_of(value)]
+    return sorted(arrays, key=lambda at: -sequences[at].ndim)[:1]

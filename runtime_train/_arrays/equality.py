@@ -6,10 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from .._base.libraries import Extensible
 from .._base.refusal import deeper
 from .frameworks import framework_of, operations
-from .libraries import has_equals, is_sparse_type
-from .libraries.sparse import entries
 from .numpy_arrays import Array
 from .trees import ATOMS, Tree, children, is_node_type
 
@@ -48,15 +47,21 @@ def equal(a: Tree, b: Tree, depth: int = 0) -> bool:
         if xs.keys() != ys.keys():
             return False
         return all(equal(xs[key], ys[key], depth) for key in xs)
-    if is_sparse_type(type(a)) or is_sparse_type(type(b)):
-        both = is_sparse_type(type(a)) and is_sparse_type(type(b))
-        return both and equal(entries(a), entries(b), depth)
+    has_own_form = comparable.covers(type(a)), comparable.covers(type(b))
+    if any(has_own_form):
+        return all(has_own_form) and equal(comparable(a), comparable(b), depth)
     if alike and isinstance(a, SimpleNamespace):
         return equal(vars(a), vars(b), depth)
-    if alike and has_equals(type(a)):
+    if alike and hasattr(type(a), "equals"):  # as a table's `==` goes item by item
         return bool(a.equals(b))
     same = a == b
     return isinstance(same, bool | np.bool_) and bool(same)
+
+
+@Extensible
+def comparable(value: object) -> object:
+    """What to compare in place of a value whose `==` says nothing of the whole."""
+    return value
 
 
 def _both(kind: type, a: object, b: object) -> bool:

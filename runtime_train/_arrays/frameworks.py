@@ -1,17 +1,13 @@
 """Which framework an array belongs to, told without importing any."""
 
-import sys
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
+from .._base.libraries import derives, per_type
 from .jax_arrays import Jax
 from .numpy_arrays import Array, Framework, Host
 from .torch_arrays import Torch
-
-T = TypeVar("T")
 
 NUMPY = Framework()
 TORCH = Torch()
@@ -25,16 +21,6 @@ class Tensor(Protocol):
     def shape(self) -> tuple[int, ...]: ...
     @property
     def mT(self) -> object: ...
-
-
-def per_type(f: Callable[[type], T]) -> Callable[[type], T]:
-    """Remember `f`'s answers: asking once a type, not a value, keeps collates fast."""
-    return lru_cache(maxsize=1024)(f)
-
-
-def derives(cls: type, module: str, name: str) -> bool:
-    """Whether `cls` is a kind of a library's class. None is until that is imported."""
-    return issubclass(cls, getattr(sys.modules.get(module), name, ()))
 
 
 @per_type

@@ -2,27 +2,40 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._base.display import brief
+from .._base.indices import Indices
+from .._base.libraries import Extensible
 from .._base.refusal import Refusal, UnequalLengths, deeper
-from .conversion import Kind, convert, kind_of
+from .conversion import ValueKind, convert, end_to_end, kind_of, lengths_of
 from .frameworks import NUMPY, framework_of
-from .libraries import is_arrow_column, is_pandas_array
-from .libraries.arrow import flat_values
-from .libraries.frames import from_pandas
-from .memmaps import is_memmap
+from .memory import is_memmap
 from .numpy_arrays import Array, Host, is_host_numbers
-from .sequences import Sequences, end_to_end, lengths_of
 from .trees import Tree, with_new_arrays
+
+
+class Sequences(NamedTuple):
+    """Sequence `i` is the next `lengths[i]` of `values`."""
+
+    values: Host
+    lengths: Indices
+    as_lists: bool = False  # whether each is read as a list, not as an array
+
+
+@Extensible
+def array_of(given: Tree) -> Tree:
+    """Another library's array as a NumPy array or a list; anything else as it is."""
+    if hasattr(given, "typecode"):  # an `array.array` has a dtype of its own
+        return np.asarray(given)
+    is_known = framework_of(given) or isinstance(given, Sequence)
+    return np.asarray(given) if hasattr(given, "__array__") and not is_known else given
 
 
 def as_array(given: Tree, copy: bool) -> Array:
     """`kept`, for values that must make one array, such as a sampler's weights."""
-    if is_arrow_column(given):
-        given = flat_values(given)
     held = kept(given, copy)
     if isinstance(held, Sequences):
         problem = "sequences of unequal length"
@@ -32,24 +45,19 @@ def as_array(given: Tree, copy: bool) -> Array:
 
 def kept(given: Tree, copy: bool) -> Array | Sequences:
     """`given` with a row for each sample. Text and the like go in an object array."""
-    if kind_of(type(given)) is Kind.MASKED:
+    if kind_of(type(given)) is ValueKind.MASKED:
         convert([given])  # refuses it
-    if hasattr(given, "typecode"):  # an `array.array` has a dtype of its own
-        given = np.asarray(given)
-    elif isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
+    given = array_of(given)
+    if isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray):
         values = list(given)
         if _has_memmaps(values):
             return np.fromiter(values, object, len(values))
         return _as_sequences(values) or _from_values(values, copy)
-    elif is_pandas_array(given):
-        given = from_pandas(given, lambda column: as_array(column, copy=False))
-    elif not framework_of(given) and hasattr(given, "__array__"):
-        given = np.asarray(given)
     framework = framework_of(given)
     if framework is None or not given.ndim:
         repair = (
-            "give a dense array or a list with a row for each sample, "
-            "or use Dataset.of_source"
+            "give a dense array, a table or a list with a row for each sample, "
+            "or use Dataset.of_source if it reads its samples by index"
         )
         problem = f"{brief(given)}, which is not an array of rows"
         raise Refusal([(None, problem)], repair)
@@ -119,7 +127,7 @@ def as_objects(values: list[Tree]) -> Host:
 
 def _as_sequences(values: list[Tree]) -> Sequences | None:
     """Lists and NumPy arrays that differ in length alone."""
-    if not set(map(kind_of, set(map(type, values)))) <= {Kind.ROW, NUMPY}:
+    if not set(map(kind_of, set(map(type, values)))) <= {ValueKind.ROW, NUMPY}:
         return None
     try:
         lengths = lengths_of(values)

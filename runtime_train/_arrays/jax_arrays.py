@@ -1,7 +1,7 @@
 """The array operations on JAX arrays. Whoever holds one has imported JAX."""
 
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
@@ -101,12 +101,15 @@ class Jax(Framework):
 
         return on_device
 
-    def rows(self, column: Array, order: Order) -> Iterable[Array]:
+    def rows(self, column: Array, order: Order) -> list[Array]:
         if _is_sharded(column):
             column, order = self.take(column, order), range(len(order))
         row = _jitted().row
         with _as_made(column):
             return [row(column, index) for index in as_ints(order)]
+
+    def row_reader(self, column: Array) -> Callable[[int], Array]:
+        return lambda index: self.rows(column, range(index, index + 1))[0]
 
 
 def _fits_numpy(array: Array) -> bool:

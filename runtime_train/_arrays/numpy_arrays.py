@@ -1,19 +1,24 @@
 """The few array operations that differ between frameworks, as NumPy does them."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from functools import partial
+from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.indices import Indices, Mask, Order, as_indices, as_slice
-from .overlap import footprint, overlapping_copy, overlapping_pickle
+from .memory import footprint, overlapping_copy, overlapping_pickle
 
 Array: TypeAlias = Any  # of NumPy, PyTorch or JAX, which share no type
 Host: TypeAlias = NDArray[Any]  # a NumPy array of any dtype
 Gather: TypeAlias = Callable[[slice], Sequence[Array]]  # a cut's rows of each column
+Stretches: TypeAlias = Callable[[Indices], Host]  # from starts to the values from each
+
+WIDTHS_KEPT = 4096  # making `Stretches` costs as much as a small gather
 
 _CACHE_LINE = 64
 
@@ -124,10 +129,17 @@ class Framework:
         """A new array of these rows."""
         return self.gatherer([column], order)(slice(None))[0]
 
-    def rows(self, column: Array, order: Order) -> Iterable[Array]:
+    def rows(self, column: Array, order: Order) -> list[Array]:
         """New rows, one by one."""
-        rows: Iterable[Array] = self.take(column, order)
-        return rows
+        return list(self.take(column, order))
+
+    def row_reader(self, column: Array) -> Callable[[int], Array]:
+        """A function from an index to that one of `rows`."""
+        if column.dtype.kind == "V" or not column.dtype.isnative:
+            return lambda index: self.rows(column, range(index, index + 1))[0]
+        if column.ndim == 1:  # whose scalars cannot be written to
+            return partial(getitem, column)
+        return lambda index: column[index].copy()
 
 
 def is_host_numbers(array: Array) -> bool:
@@ -152,3 +164,27 @@ def _taker(column: Host) -> Callable[[Indices, int], Host]:
 
 def _take_strided(column: Host, indices: Indices, _axis: int) -> Host:
     return in_native_order(np.ascontiguousarray(column[indices]))
+
+
+def stretches_of(values: Host, shape: tuple[int, ...], step: int = 1) -> Stretches:
+    """From some starts to a new array of the values from each, in this shape.
+
+    It raises `IndexError` for a stretch that would reach past the end. With a `step` of
+    -1, starts count back from the last one.
+
+    >>> stretches_of(np.arange(9), (3,))(np.array([5, 0])).tolist()
+    [[5, 6, 7], [0, 1, 2]]
+    """
+    size = math.prod(shape)
+    if not shape and step == 1 and values.flags.aligned:
+        return values.take  # which is twice as fast, but would copy any other array
+    if not shape:
+        return values[::step].__getitem__
+    if not size:
+        return lambda starts: np.empty((len(starts), *shape), values.dtype)
+    # As one opaque item, a stretch is copied twice as fast as a sliding window.
+    stretch = np.dtype((values.dtype, shape))
+    count = max(len(values) - size + 1, 0)
+    opaque = np.dtype((np.void, stretch.itemsize))
+    every: Host = np.ndarray(count, opaque, values, 0, values.itemsize)[::step]
+    return lambda starts: every[starts].view(stretch)

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from importlib import import_module
 
 from .._base.indices import Mask, Order, as_indices
@@ -82,6 +82,12 @@ class Torch(Framework):
         on_cpu = as_indices(order).copy()  # as PyTorch takes no negative stride
         indices = self.from_host(on_cpu, columns[0])
         return lambda cut: [column.index_select(0, indices[cut]) for column in columns]
+
+    def row_reader(self, column: Array) -> Callable[[int], Array]:
+        host, from_numpy = numpy_view(column), sys.modules["torch"].from_numpy
+        if host is None:
+            return lambda index: column[index].clone()
+        return lambda index: from_numpy(host[index, ...].copy())
 
 
 def numpy_view(tensor: Array) -> Host | None:

@@ -19,10 +19,9 @@ import attrs
 import numpy as np
 
 from .._base.attributes import in_dict
+from .._base.libraries import Extensible, TypeTest, any_of, per_type
 from .._base.refusal import Path, Refusal, deeper
-from .frameworks import framework_of_type, per_type
-from .libraries import is_pandas_type, is_sparse_type, is_tensordict_type, is_zarr_type
-from .libraries.tensordicts import tensordict_assembler
+from .frameworks import framework_of_type
 from .numpy_arrays import Host
 
 K = TypeVar("K", bound=Hashable)
@@ -37,16 +36,17 @@ ATOMS = frozenset(
 )
 
 
-def is_shape_type(cls: type) -> bool:
-    """Whether this is `torch.Size`: a tuple of ints only, so a row of numbers."""
-    return (cls.__module__, cls.__name__) == ("torch", "Size")
+is_shape_type = any_of("torch", "Size")  # a tuple of ints only, so a row of numbers
+
+# Other libraries add to these: what only looks like a node, and what `.copy()` copies.
+NOT_NODES: list[TypeTest] = [is_shape_type]
+HAVE_COPY: list[TypeTest] = [any_of("builtins", "set", "bytearray")]
 
 
 @per_type
 def is_node_type(cls: type) -> bool:
     """Whether values of this type are nodes."""
-    # A Zarr array is a dataclass, and one form of sparse matrix is a dict.
-    if is_shape_type(cls) or is_zarr_type(cls) or is_sparse_type(cls):
+    if any(test(cls) for test in NOT_NODES):
         return False
     return issubclass(cls, tuple | Mapping) or _record_fields(cls) is not None
 
@@ -100,11 +100,15 @@ def assembler(node: Tree, keys: Sequence[Hashable]) -> Assemble:
         return lambda values: dict(zip(keys, values))  # noqa: B905 (a keyword is slow)
     if isinstance(node, tuple) and hasattr(cls, "_fields"):
         return partial(tuple.__new__, cls)
-    if is_tensordict_type(cls):
-        return tensordict_assembler(node, keys)
     if _record_fields(cls) is not None:
         return partial(_record, cls, keys)
-    return partial(_constructed, cls, _constructor(node, keys), keys)
+    return custom_assembler(node, keys)
+
+
+@Extensible
+def custom_assembler(node: Tree, keys: Sequence[Hashable]) -> Assemble:
+    """`assembler` for a tuple or a mapping of any other class."""
+    return partial(_constructed, type(node), _constructor(node, keys), keys)
 
 
 def _record(cls: type, names: Sequence[Hashable], values: Sequence[Tree]) -> Tree:
@@ -173,7 +177,9 @@ def _kept(held: Tree, given: Tree) -> bool:
     return rewrapped and len(held) == len(given)
 
 
-def flatten(tree: Tree) -> tuple[dict[Path, Tree], Assemble]:
+def flatten(
+    tree: Tree, is_node: TypeTest = is_node_type
+) -> tuple[dict[Path, Tree], Assemble]:
     """The leaves by path, and a function from new leaves to the same structure.
 
     >>> leaves, assemble = flatten({"x": (1, 2), "y": 3})
@@ -181,18 +187,20 @@ def flatten(tree: Tree) -> tuple[dict[Path, Tree], Assemble]:
     ({('x', 0): 1, ('x', 1): 2, ('y',): 3}, {'x': ('a', 'b'), 'y': 'c'})
     """
     leaves: dict[Path, Tree] = {}
-    return leaves, _flatten(tree, (), leaves)
+    return leaves, _flatten(tree, is_node, (), leaves)
 
 
-def _flatten(tree: Tree, path: Path, leaves: dict[Path, Tree]) -> Assemble:
-    if not is_node_type(type(tree)):
+def _flatten(
+    tree: Tree, is_node: TypeTest, path: Path, leaves: dict[Path, Tree]
+) -> Assemble:
+    if not is_node(type(tree)):
         leaves[path] = tree
         return itemgetter(len(leaves) - 1)
     deeper(len(path))
     fields = children(tree)
     assemble = assembler(tree, tuple(fields))
-    parts = [_flatten(child, (*path, key), leaves) for key, child in fields.items()]
-    if not path and not any(is_node_type(type(child)) for child in fields.values()):
+    parts = [_flatten(fields[key], is_node, (*path, key), leaves) for key in fields]
+    if not path and not any(map(is_node, map(type, fields.values()))):
         return assemble
     return lambda values: assemble([part(values) for part in parts])
 
@@ -242,7 +250,7 @@ def _with_state(
 ) -> Tree:
     """A new mapping, with `f` of each attribute that is not its contents."""
     new = assemble(values)
-    if is_tensordict_type(type(old)):
+    if custom_assembler.covers(type(old)):
         return new
     keys = set(old)
     for name, value in getattr(old, "__dict__", {}).items():
@@ -267,7 +275,7 @@ def with_new_arrays(tree: Tree) -> Tree:
 
 
 def copy_leaf(leaf: Tree) -> Tree:
-    """A copy of an array, a set, or a pandas or SciPy object; or else itself."""
+    """A copy of an array, or of a type in `HAVE_COPY`; or else itself."""
     framework = framework_of_type(type(leaf))
     if framework:
         return framework.copy(leaf)
@@ -286,8 +294,8 @@ def holds_containers(array: Host) -> bool:
 @per_type
 def is_opaque_type(cls: type) -> bool:
     """Whether `copy_leaf` shares values of this type, as it sees nothing to copy."""
-    container = is_node_type(cls) or issubclass(cls, list | deque | set | bytearray)
-    array = framework_of_type(cls) or is_pandas_type(cls) or is_sparse_type(cls)
+    container = is_node_type(cls) or issubclass(cls, list | deque)
+    array = framework_of_type(cls) or any(test(cls) for test in HAVE_COPY)
     return not (container or array)
 
 

@@ -1,1 +1,1 @@
-"""Argument checks, short reprs, refusals, index arithmetic and stable pickles."""
+"""Argument checks, reprs, refusals, index arithmetic, dispatch and stable pickles."""

@@ -1,9 +1,11 @@
 """Index arithmetic. An order is an index array, or a `range` that needs no memory."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, SupportsIndex, TypeAlias
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,17 @@ Indices: TypeAlias = NDArray[np.intp]
 Order: TypeAlias = range | Indices
 Mask: TypeAlias = NDArray[np.bool_]
 Floats: TypeAlias = NDArray[np.float64]
+
+
+@attrs.frozen(eq=False)
+class Inverse:
+    """The place among `kept`, which is sorted, of an index below `size` that it has."""
+
+    kept: Indices
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
 
 
 def as_indices(order: Order) -> Indices:
@@ -40,12 +53,14 @@ def as_slice(order: range) -> slice:
     return slice(order.start, order.stop, order.step)
 
 
-def compose(order: Order, picks: Order) -> Order:
+def compose(order: Order | Inverse, picks: Order) -> Order:
     """`[order[i] for i in picks]`.
 
     >>> compose(range(10, 20), np.array([3, 0]))
     array([13, 10])
     """
+    if isinstance(order, Inverse):
+        return order.kept.searchsorted(as_indices(picks))
     if isinstance(picks, range):
         return order[as_slice(picks)]
     if not isinstance(order, range):
@@ -70,36 +85,68 @@ def bounds_of(sizes: Iterable[int] | Indices) -> Indices:
     return bounds
 
 
-def ranges_from(starts: Indices, sizes: Indices) -> Indices:
-    """Runs of consecutive indices, each from its start, end to end.
+def ranges_from(starts: Indices, sizes: Indices, step: int = 1) -> Indices:
+    """So many indices from each start, end to end.
 
     >>> ranges_from(np.array([7, 2]), np.array([2, 3]))
     array([7, 8, 2, 3, 4])
     """
-    ends = sizes.cumsum()
-    indices: Indices = np.repeat(starts - ends + sizes, sizes)
-    indices += np.arange(len(indices))
+    indices: Indices = (starts - (sizes.cumsum() - sizes) * step).repeat(sizes)
+    if step:
+        indices += np.arange(0, len(indices) * step, step)
     return indices
 
 
-def by_part(bounds: Indices, order: Order) -> Iterator[tuple[int, Indices, Indices]]:
-    """Each part that `order` touches, the positions that do, and its own indices.
+def groups_at(bounds: Indices, order: Order) -> tuple[Indices, Indices]:
+    """The indices within these of the groups between `bounds`, and how many each has.
 
-    >>> list(by_part(bounds_of([2, 3]), np.array([4, 0, 2])))
-    [(0, array([1]), array([0])), (1, array([0, 2]), array([2, 0]))]
+    >>> groups_at(bounds_of([2, 3, 1]), np.array([2, 0]))
+    (array([5, 0, 1]), array([1, 2]))
     """
+    groups = as_indices(order)
+    starts = bounds[groups]
+    sizes = bounds[groups + 1] - starts
+    return ranges_from(starts, sizes), sizes
+
+
+def concatenated(orders: Sequence[Order]) -> Order:
+    """One or more orders end to end. It is a range if `is_one_range`."""
+    if is_one_range(orders):
+        ranges = [order for order in orders if isinstance(order, range)]
+        return range(ranges[0].start, ranges[-1].stop)
+    return np.concatenate([as_indices(order) for order in orders])
+
+
+def is_one_range(orders: Sequence[Order]) -> bool:
+    """Whether these are rising ranges, each of which starts where the last stops."""
+    ranges = [order for order in orders if isinstance(order, range)]
+    rising = all(each.step == 1 and each.start <= each.stop for each in ranges)
+    touching = all(a.stop == b.start for a, b in pairwise(ranges))
+    return len(ranges) == len(orders) and rising and touching
+
+
+def renumbered(
+    order: Order, parts: Sequence[tuple[Hashable, int]], spans: dict[Hashable, range]
+) -> Order:
+    """Indices into `parts`, given by key and size, as indices into `spans`.
+
+    Both lie end to end. A part that `spans` lacks is added to its end.
+
+    >>> renumbered(np.array([0, 2]), [("b", 2), ("a", 1)], {"a": range(1)})
+    array([1, 0])
+    """
+    end = next(reversed(spans.values()), range(0)).stop
+    for key, size in parts:
+        end = max(end, spans.setdefault(key, range(end, end + size)).stop)
+    if len(parts) == 1:
+        return compose(spans[parts[0][0]], order)
+    bounds = bounds_of(size for _, size in parts)
+    shifts = [spans[key].start for key, _ in parts] - bounds[:-1]
+    if (shifts == shifts[0]).all():
+        return compose(range(shifts[0], end), order)
     indices = as_indices(order)
-    if not len(indices):
-        return
-    owners = bounds.searchsorted(indices, "right") - 1
-    narrow = np.min_scalar_type(len(bounds))  # narrow keys sort by radix
-    positions = owners.astype(narrow).argsort(kind="stable")
-    owners = owners[positions]
-    own_indices = indices[positions] - bounds[owners]
-    starts = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist()]
-    stops = [*starts[1:], len(indices)]
-    for owner, start, stop in zip(owners[starts].tolist(), starts, stops, strict=True):
-        yield owner, positions[start:stop], own_indices[start:stop]
+    moved: Indices = indices + shifts[bounds.searchsorted(indices, "right") - 1]
+    return moved
 
 
 def evenly_spaced(size: int, most: int) -> Indices:
@@ -113,6 +160,11 @@ def evenly_spaced(size: int, most: int) -> Indices:
     stride, extra = divmod(size - 1, most - 1)  # so that no product overflows
     steps = np.arange(most)
     return steps * stride + steps * extra // (most - 1)
+
+
+def spread(order: Order, count: int) -> Indices:
+    """Up to `count` indices from all over `order`."""
+    return as_indices(compose(order, evenly_spaced(len(order), count)))
 
 
 def order_digest(order: Order, start: int = 0) -> int:

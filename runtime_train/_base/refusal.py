@@ -1,6 +1,7 @@
 """Errors that say where: the samples and the field that are refused, or the call."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
 from .display import brief
@@ -10,6 +11,7 @@ T = TypeVar("T")
 Path: TypeAlias = tuple[Hashable, ...]
 Fact: TypeAlias = tuple[int | None, str]
 
+MISSING = "fill in or drop the missing values first"
 MAX_DEPTH = 60  # under NumPy's 64 axes, and far from Python's recursion limit
 
 
@@ -53,6 +55,15 @@ class Refusal(ValueError):
 
 class UnequalLengths(Refusal):
     """Sequences differ in length."""
+
+
+@contextmanager
+def located(path: Path, sample_of: Callable[[int], int] = int) -> Iterator[None]:
+    """Tells a refusal from within which field it is about, and which samples."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise refusal.renumbered(sample_of).inside(*path) from None
 
 
 def field_name(path: Path) -> str:

@@ -4,8 +4,9 @@ A record pickles as `runtime_train.migrate.restore`, a name and its constructor'
 arguments. Those names and arguments are a stored format: they never change.
 """
 
+import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import attrs
 
@@ -46,17 +47,25 @@ class StandIn:
 def stored(name: str) -> Callable[[Maker], Maker]:
     """Gives a class or a function its name in pickles.
 
-    An attrs record with no `__reduce__` of its own stores the fields that it takes.
+    A class with no `__reduce__` of its own stores the attributes that it is made from.
     """
 
-    def reduce_fields(record: Any) -> Reduced:
-        fields = [field for field in attrs.fields(type(record)) if field.init]
-        return reduced(name, **{f.alias: getattr(record, f.name) for f in fields})
-
     def register(maker: Maker) -> Maker:
-        if attrs.has(maker) and "__reduce__" not in vars(maker):  # type: ignore[arg-type]
-            maker.__reduce__ = reduce_fields  # type: ignore[method-assign, assignment]
+        if isinstance(maker, type) and "__reduce__" not in vars(maker):
+            held = _attributes_taken(maker)
+
+            def reduce(self: object) -> Reduced:
+                return reduced(name, **{key: getattr(self, held[key]) for key in held})
+
+            maker.__reduce__ = reduce  # type: ignore[method-assign, assignment]
         _MAKERS[name] = maker
         return maker
 
     return register
+
+
+def _attributes_taken(cls: type) -> dict[str, str]:
+    """For each parameter of its constructor, the attribute that keeps the argument."""
+    if attrs.has(cls):
+        return {field.alias: field.name for field in attrs.fields(cls) if field.init}
+    return {name: name for name in inspect.signature(cls).parameters}

@@ -16,9 +16,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._arrays.frameworks import derives, framework_of
-from .._arrays.libraries import is_pandas_type, is_sparse_type, is_tensordict_type
-from .._arrays.libraries.sparse import entries
+from .._arrays.frameworks import framework_of
+from .._base.libraries import Extensible
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree
 from .._base.attributes import attributes
@@ -196,14 +195,14 @@ def _plainer(value: Tree) -> Tree:
         return [value.real, value.imag]
     if isinstance(value, Set):
         return sorted(repr(item) for item in value if type(item) in (int, str, bytes))
-    if is_tensordict_type(type(value)):
-        return dict(value.items())
-    if is_sparse_type(type(value)):
-        return entries(value)
-    is_image = derives(type(value), "PIL.Image", "Image")
-    is_buffer = isinstance(value, array.array | bytearray | memoryview)
-    if is_image or is_buffer or is_pandas_type(type(value)):
+    if isinstance(value, array.array | bytearray | memoryview):
         return np.asarray(value)
+    return plain_data(value)
+
+
+@Extensible
+def plain_data(value: object) -> object:
+    """What to probe in place of another library's object."""
     return value
 
 

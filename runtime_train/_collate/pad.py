@@ -1,31 +1,33 @@
 """`pad`: a collate that brings sequences to one width."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import partial
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias, get_args
 
 import attrs
 import numpy as np
 
-from .._arrays.conversion import holds
+from .._arrays.conversion import end_to_end, holds, lengths_of
 from .._arrays.equality import ByValue
-from .._arrays.frameworks import moved_like, operations
-from .._arrays.numpy_arrays import Array
-from .._arrays.sequences import end_to_end, lengths_of
-from .._arrays.trees import Tree, assembler, children, is_node_type
+from .._arrays.frameworks import NUMPY, moved_like, operations
+from .._arrays.numpy_arrays import WIDTHS_KEPT, Array, Host, Stretches, stretches_of
+from .._arrays.trees import Tree, children, flatten, is_node_type, rebuilt
 from .._base.arguments import natural
 from .._base.display import brief
 from .._base.indices import Indices, Mask, Order
 from .._base.refusal import Path, Refusal, deeper
 from .._base.stored import stored
 from ..result import Result
-from .pad_columns import Padding, padding_gatherer
-from .protocol import Reader, Side, Table
+from .protocol import Column, Group, Reader, Side, Table
 from .stack import Fields, collated, split_fields, stack_field
 
 Fill: TypeAlias = complex | np.number[Any] | np.bool_ | Mapping[Any, "Fill"]
 OwnFill: TypeAlias = complex | dict[Hashable, "OwnFill"]
 Masks: TypeAlias = Mapping[Hashable, Hashable]
+
+_BOOL = np.dtype(bool)
+_LONG_BYTES = 3072  # from so wide a row, a write for each costs less than a mask
 
 
 def pad(
@@ -48,6 +50,11 @@ def pad(
     >>> batch["ids"].tolist(), batch["real"].tolist()
     ([[7, 8], [9, 0]], [[True, True], [True, False]])
     """
+    if isinstance(fill, list):  # as the samples are, if `pad` itself is the collate
+        raise TypeError(
+            f"pad takes a fill and makes a collate, but was given {brief(fill)}; "
+            "pass pad(0) or pad({'ids': 0}) as the collate, not pad"
+        )
     fills = own_fill(fill)
     multiple_of = natural("multiple_of", multiple_of, 1)
     if length is not None:
@@ -117,20 +124,71 @@ class Pad(ByValue):
             fills = _by_path(self.fill, table.tree)
         except Refusal:
             return None
-        paddings = {
-            path: Padding(fill, self.width, self.side) for path, fill in fills.items()
-        }
-        gather = padding_gatherer(table, order, paddings, self.masks)
-        if gather is None:
+        if not all(_can_pad(table.columns.get(path), fills[path]) for path in fills):
             return None
+        tree, leaves, assemble = table.tree, table.columns, table.assemble
+        if self.masks:
+            if not isinstance(tree, Mapping) or set(tree) & {*self.masks.values()}:
+                return None
+            added = dict.fromkeys(self.masks[key] for key in tree if key in self.masks)
+            leaves, assemble = flatten(rebuilt(tree, {**tree, **added}))
+        places = {path: at for at, path in enumerate(leaves)}
+        others = {places[p]: c for p, c in table.columns.items() if p not in fills}
+        stacked = _stacker(others, len(places), order)
+        padders = [
+            (places[path], self._padder(table.columns[path], order, fill))
+            for path, fill in fills.items()
+        ]
+        mask_places = {places[key,]: places[name,] for key, name in self.masks.items()}
+        masks = _masks(self.side, _BOOL)
 
         def read(cut: slice) -> Tree:
             try:
-                return gather(cut)
+                fields = stacked(cut)
+                for at, padder in padders:
+                    fields[at], lengths = padder(cut)
+                    if at in mask_places:
+                        fields[mask_places[at]] = masks(fields[at].shape[1])(lengths)
             except Refusal:
                 return self(table.rows(order[cut]))
+            return assemble(fields)
 
         return read
+
+    def _padder(
+        self, column: Column, order: Order, fill: complex
+    ) -> Callable[[slice], tuple[Host, Indices]]:
+        """From a cut of `order` to those rows at one width, and their lengths."""
+        side, width_of = self.side, self._width
+        every_length = column.lengths(order)
+        widened = column.widened(order, side)
+        like = column.no_items()
+        filler = np.array(fill, like.dtype)
+        # Clearing bits takes half the time of a masked write, and tokens allow it.
+        clears = fill == 0 and like.ndim == 1 and like.dtype.kind in "iu"
+        over_items = (..., *[None] * (like.ndim - 1))
+        masks = _masks(side, _BOOL)
+        long = _LONG_BYTES // max(like.itemsize * math.prod(like.shape[1:]), 1)
+
+        def padded(cut: slice) -> tuple[Host, Indices]:
+            lengths = every_length[cut]
+            width = width_of(lengths)
+            batch = widened(cut, width)
+            if batch is None:
+                items = column.items(order[cut], None, lengths)
+                return NUMPY.scatter(items, masks(width)(lengths), fill), lengths
+            if clears and width * batch.itemsize < _LONG_BYTES:
+                batch &= _masks(side, batch.dtype)(width)(lengths)
+                return batch.astype(like.dtype, copy=False), lengths
+            batch = batch.astype(like.dtype, copy=False)
+            if width >= long and side == "right":
+                for row, length in enumerate(lengths.tolist()):
+                    batch[row, length:] = filler
+            else:
+                np.copyto(batch, filler, where=~masks(width)(lengths)[over_items])
+            return batch, lengths
+
+        return padded
 
     def _field(self, fill: OwnFill, masks: Masks, values: Sequence[Tree]) -> Tree:
         if not isinstance(fill, dict):
@@ -157,20 +215,16 @@ class Pad(ByValue):
         for name in added.keys() & fields.keys():
             repair = "give the mask another name, or pad that field by naming it"
             raise Refusal([(0, f"a field {brief(name)} already")], repair)
-        fields |= added
-        return assembler(first, tuple(fields))(list(fields.values()))
+        return rebuilt(first, fields | added)
 
     def _padded(self, sequences: Sequence[Tree], fill: complex) -> tuple[Array, Mask]:
         lengths = lengths_of(sequences)
-        width = self.width(lengths)
+        width = self._width(lengths)
         items = items_of(sequences, lengths, fill)
-        if self.side == "left":
-            mask = np.arange(width)[::-1] < lengths[:, None]
-        else:
-            mask = np.arange(width) < lengths[:, None]
+        mask = _masks(self.side, _BOOL)(width)(lengths)
         return operations(items).scatter(items, mask, fill), mask
 
-    def width(self, lengths: Indices) -> int:
+    def _width(self, lengths: Indices) -> int:
         """How wide a field is whose samples have these lengths."""
         at = int(lengths.argmax())
         longest: int = lengths.item(at)
@@ -180,6 +234,50 @@ class Pad(ByValue):
             problem = f"length {longest}, more than length={self.length}"
             raise Refusal([(at, problem)], "raise length, or cut the sample yourself")
         return self.length
+
+
+def _can_pad(column: Column | None, fill: complex) -> bool:
+    return column is not None and column.has_lengths and holds(column.no_items(), fill)
+
+
+@cache
+def _masks(side: Side, dtype: np.dtype[np.generic]) -> Callable[[int], Stretches]:
+    """For a width, from lengths to rows with every bit set on items, none on fill."""
+
+    @cache
+    def edge(half: int) -> Host:
+        zeros = np.zeros(half, dtype)
+        halves = [zeros, np.invert(zeros)]
+        return np.concatenate(halves if side == "left" else halves[::-1])
+
+    @lru_cache(WIDTHS_KEPT)
+    def of_width(width: int) -> Stretches:
+        half = 1 << width.bit_length()  # so that widths share their memory
+        around_edge = edge(half)[half - width : half + width]
+        return stretches_of(around_edge, (width,), 1 if side == "left" else -1)
+
+    return of_width
+
+
+def _stacker(
+    columns: Mapping[int, Column], count: int, order: Order
+) -> Callable[[slice], list[Tree]]:
+    """From a cut to `count` fields, with `stack` of each column at its place."""
+    if not columns:
+        return lambda cut: [None] * count
+    whole = {at: each for at, each in columns.items() if each.gather_key is not None}
+    by_row = [(at, each) for at, each in columns.items() if at not in whole]
+    gather = Group(list(whole.values())).gatherer(order)
+
+    def stacked(cut: slice) -> list[Tree]:
+        fields: list[Tree] = [None] * count
+        for at, field in zip(whole, gather(cut), strict=True):
+            fields[at] = field
+        for at, column in by_row:
+            fields[at] = stack_field(column.rows(order[cut]))
+        return fields
+
+    return stacked
 
 
 def _by_path(fill: OwnFill, tree: Tree, path: Path = ()) -> dict[Path, complex]:

@@ -6,12 +6,12 @@ from typing import TypeVar
 import numpy as np
 
 from .._arrays.frameworks import framework_of, moved_like
-from .._arrays.libraries import is_sparse_type
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree, flatten
 from .._base.arguments import natural
 from .._base.display import brief
 from .._base.indices import Indices, Mask
+from .._base.libraries import Extensible
 from .._base.refusal import Path, Refusal, field_name
 from ..result import Err, Ok, Result, tag_error
 
@@ -40,7 +40,7 @@ def resized(batch: B, size: int, mask: Mask | None) -> Result[tuple[B, Array]]:
     except Refusal as refusal:
         return Err(tag_error("pad_rows", str(refusal)))
     rows = np.minimum(np.arange(size), count - 1)
-    fields = [_take(leaf, rows) for leaf in leaves.values()]
+    fields = [take_rows(leaf, rows) for leaf in leaves.values()]
     real = count if mask is None else mask.sum()
     return Ok((assemble(fields), mask_like(np.arange(size) < real, fields)))
 
@@ -50,30 +50,30 @@ def mask_like(mask: Mask, fields: Sequence[Tree]) -> Array:
     return moved_like(mask, next(filter(framework_of, fields), None))
 
 
-def _take(field: Tree, rows: Indices) -> Tree:
+@Extensible
+def take_rows(field: Tree, rows: Indices) -> Tree:
+    """A new field of a batch, with these of its rows."""
     framework = framework_of(field)
-    if framework:
-        return framework.take(field, rows)
-    if is_sparse_type(type(field)):
-        return field.tocsr()[rows]
-    return [field[row] for row in rows]
+    return framework.take(field, rows) if framework else [field[row] for row in rows]
 
 
 def _row_count(leaves: Mapping[Path, Tree], allowed: Sequence[int]) -> int:
     """The number of rows that every field has."""
-    counts: dict[int, str] = {}
+    paths: dict[int, Path] = {}
     for path, leaf in leaves.items():
-        is_list = isinstance(leaf, list) and not any(map(framework_of, leaf))
-        is_array = framework_of(leaf) or is_sparse_type(type(leaf))
-        if not is_list and not (is_array and leaf.ndim):
+        if (framework_of(leaf) or take_rows.covers(type(leaf))) and leaf.ndim:
+            paths.setdefault(leaf.shape[0], path)
+        elif isinstance(leaf, list) and not any(map(framework_of, leaf)):
+            paths.setdefault(len(leaf), path)
+        else:
             problem = f"{brief(leaf)}, which is not a column of rows"
             repair = "use stack or pad, or hold fields in a tuple, not a list"
             raise Refusal([(None, problem)], repair).inside(*path)
-        where = f" in {field_name(path)}" if path else ""
-        count = len(leaf) if is_list else leaf.shape[0]
-        counts.setdefault(count, f"{count} rows{where}")
-    if len(counts) != 1 or min(counts) not in allowed:
-        problem = " and ".join(counts.values()) or "no rows"
+    if len(paths) != 1 or min(paths) not in allowed:
+        facts = [
+            f"{count} rows in {field_name(path)}" if path else f"{count} rows"
+            for count, path in paths.items()
+        ]
         repair = "every field needs one row for each sample, and at most `size`"
-        raise Refusal([(None, problem)], repair)
-    return min(counts)
+        raise Refusal([(None, " and ".join(facts) or "no rows")], repair)
+    return min(paths)

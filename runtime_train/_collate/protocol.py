@@ -1,9 +1,17 @@
 """What a collate is, and how one says that it can read whole columns."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
-from typing import Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import (
+    Generic,
+    Literal,
+    Protocol,
+    Self,
+    TypeAlias,
+    TypeVar,
+    runtime_checkable,
+)
 
 import numpy as np
 from toolz import concat, groupby
@@ -16,6 +24,7 @@ from ..result import Err, Ok
 
 T = TypeVar("T")
 B = TypeVar("B")
+T_co = TypeVar("T_co", covariant=True)
 
 Collate: TypeAlias = Callable[[list[T]], Ok[B] | Err | B]
 Reader: TypeAlias = Callable[[slice], Tree]  # from a cut to its batch, or an `Err`
@@ -23,40 +32,66 @@ Side: TypeAlias = Literal["left", "right"]
 Widened: TypeAlias = Callable[[slice, int], Host | None]
 
 
-class Column(ABC):
-    """One field of every sample. It never changes, and hands out only copies."""
+class Indexed(Generic[T_co]):
+    """What is read by index, and never changes: a store, or one column of it."""
 
     size: int
-    row_bytes: int  # about how much memory a row takes
-    layout: Hashable  # equal for columns whose rows can share a batch
-    batch_type: type = object  # `list` or `np.ndarray`, if `gatherer` gives one of them
 
     @abstractmethod
-    def rows(self, order: Order) -> Iterable[Tree]:
-        """The field of each of these samples."""
+    def rows(self, order: Order) -> list[T_co]:
+        """A new list of those at these indices."""
 
-    @property
-    def gather_key(self) -> Hashable | None:
-        """Equal for columns that one `gatherer` reads. `None` if it goes row by row."""
-        return None
+    def row(self, index: int) -> T_co:
+        """The one at this index."""
+        return self.rows(range(index, index + 1))[0]
 
-    def gatherer(self, columns: Sequence["Column"], order: Order) -> Gather:
-        """From a cut of `order` to `stack` of those rows, for each of `columns`.
 
-        They are those that have this one's `gather_key`.
+class Column(Indexed[Tree]):
+    """One field of every sample. It hands out only copies of its arrays."""
+
+    row_bytes: int  # about how much memory a row takes
+    layout: Hashable  # equal for columns whose rows can share a batch
+    gather_key: Hashable = (
+        None  # equal for those that one `gatherer` reads, if any does
+    )
+    batch_type: type = object  # that of `batch`, if it is cheap to join several
+    has_lengths = False  # whether its rows are NumPy sequences, which `items` reads
+    has_objects = False  # whether its rows hold objects that are not copied
+    names: tuple[Hashable, ...] = ()  # of the values in a row, as a frame's have
+
+    def describe_as(self, other: "Column") -> None:
+        """Say of its rows what the other says, for a column that is made of that."""
+        self.row_bytes = other.row_bytes
+        self.layout = other.layout
+        self.batch_type = other.batch_type
+        self.has_lengths = other.has_lengths
+        self.has_objects = other.has_objects
+
+    def batch(self, order: Order) -> Tree:
+        """`stack` of these rows, if it has a `gather_key`."""
+        return self.gatherer([self], order)(slice(None))[0]
+
+    def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
+        """From a cut of `order` to the `batch` of each column with its `gather_key`.
+
+        A column defines either this or `batch`.
         """
-        raise TypeError("a column with no gather_key is read row by row")
+        return lambda cut: [column.batch(order[cut]) for column in columns]
 
-    def lengths(self, order: Order) -> Indices | None:
-        """The length of each of these rows, if they are sequences that it can gather.
+    def lengths(self, order: Order) -> Indices:
+        """The length of each of these rows, if it `has_lengths`."""
+        raise NotImplementedError
 
-        Whether it gives `None` does not depend on `order`.
+    def items(self, order: Order, starts: Indices | None, lengths: Indices) -> Host:
+        """A new array of so many items from each row's start, if it `has_lengths`.
+
+        With no `starts`, the rows are read whole.
         """
-        return None
+        raise NotImplementedError
 
-    def items(self, order: Order) -> Host:
-        """A new NumPy array of these rows' items, end to end, if it has `lengths`."""
-        raise TypeError("a column with no lengths has no items")
+    def no_items(self) -> Host:
+        """An empty array with the dtype and the shape of its `items`."""
+        return self.items(range(0), None, np.zeros(0, np.intp))
 
     def widened(self, order: Order, side: Side) -> Widened:
         """From a cut of `order` and a width to those rows, made that wide quickly.
@@ -87,7 +122,7 @@ class Table:
         leaves, self.assemble = flatten(tree)
         self.columns: dict[Path, Column] = leaves
         self.tree = tree
-        self.size: int = min((column.size for column in leaves.values()), default=0)
+        self.size = min((column.size for column in leaves.values()), default=0)
         self.layout = structure(tree), {p: c.layout for p, c in leaves.items()}
         self.group = Group(list(leaves.values()))
 
@@ -96,10 +131,9 @@ class Table:
         fields = [column.rows(order) for column in self.columns.values()]
         return list(map(self.assemble, zip(*fields, strict=True)))
 
-    def take(self, order: Order) -> dict[Path, Tree]:
-        """`stack` of these rows of each column, by its path."""
-        fields = self.group.gatherer(order)(slice(None))
-        return dict(zip(self.columns, fields, strict=True))
+    def with_columns(self, f: Callable[[Path, Column], Column]) -> "Table":
+        """The same structure, with `f` of each column and its path."""
+        return Table(self.assemble([f(*each) for each in self.columns.items()]))
 
 
 class Group:

@@ -1,15 +1,15 @@
 """`stack`, and the field-by-field walk that it shares with `pad`."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, final, overload
 
 from .._arrays.conversion import convert
 from .._arrays.frameworks import Tensor
-from .._arrays.libraries import is_sparse_type
-from .._arrays.libraries.sparse import stack_rows
-from .._arrays.trees import Tree, assembler, children, is_node_type
+from .._arrays.trees import Tree, by_field, children, is_node_type, rebuilt
 from .._base.display import brief
 from .._base.indices import Order
+from .._base.libraries import Extensible
 from .._base.refusal import Refusal, deeper, require_alike
 from .._base.stored import Reduced, reduced, stored
 from ..result import Err, Ok, Result, tag_error
@@ -87,19 +87,15 @@ def stack_field(values: Sequence[Tree], depth: int = 0) -> Tree:
     types = set(map(type, values))
     if not any(map(is_node_type, types)):
         array = convert(values, types)
-        if array is not None:
-            return array
-        if all(map(is_sparse_type, types)):
-            return stack_rows(values)
-        return list(values)
-    depth = deeper(depth, 0)
-    fields = {}
-    for key, column in split_fields(values, types).items():
-        try:
-            fields[key] = stack_field(column, depth)
-        except Refusal as refusal:
-            raise refusal.inside(key) from None
-    return assembler(values[0], tuple(fields))(list(fields.values()))
+        return stack_objects(values[0], values) if array is None else array
+    inner = partial(stack_field, depth=deeper(depth, 0))
+    return rebuilt(values[0], by_field(inner, split_fields(values, types)))
+
+
+@Extensible
+def stack_objects(first: object, values: Sequence[object]) -> Tree:
+    """The batch of values that are neither numbers nor nodes, by the first's type."""
+    return list(values)
 
 
 def split_fields(nodes: Sequence[Tree], types: set[type]) -> Fields:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._arrays.frameworks import derives
+from .._base.libraries import derives
 from .._order.seeds import derive_seed
 from .global_generators import call_seeded, call_unseeded, global_marks
 from .reachable import find

@@ -31,10 +31,8 @@ def gatherer(view: View[T], collate: Collate[T, object]) -> Reader | None:
     """From a cut of `view` to its batch, if the collate can gather whole columns."""
     if not issubclass(type(collate), Gathering):  # which is cached, unlike `isinstance`
         return None
-    columns = view.store.columns(view.order)
-    if columns is None:
-        return None
-    return cast(Gathering, collate).gatherer(*columns)
+    table = view.store.table
+    return cast(Gathering, collate).gatherer(table, view.order) if table else None
 
 
 def gathers(view: View[T], collate: Collate[T, object]) -> bool:

@@ -1,28 +1,25 @@
 """`Columns`: samples kept as columns, so that a batch is one gather for each field."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
-from .._arrays import libraries
-from .._arrays.frameworks import derives
-from .._arrays.intake import kept
-from .._arrays.libraries.arrow import named_columns
-from .._arrays.sequences import Sequences
-from .._arrays.trees import Tree, assembler, children, flatten, is_node_type
-from .._base.indices import Indices, Order
-from .._base.refusal import Refusal, deeper, field_name
-from .._base.stored import Reduced, reduced, stored
+from .._arrays.intake import Sequences, kept
+from .._arrays.trees import Tree, flatten, is_node_type
+from .._base.indices import Indices, Order, evenly_spaced, spread
+from .._base.libraries import Extensible, any_of, refuse
+from .._base.refusal import Path, Refusal, field_name, located
+from .._base.stored import stored
 from .._collate.protocol import Column, Table
 from .dense import column_of, file_behind
-from .evidence import spread
-from .indexed import Hdf5, Sparse, TensorDicts, Zarr
+from .origins import Origins
 from .ragged import Ragged
-from .selection import Selection
-from .store import Store
-from .tables import of_arrow, of_hugging_face
+from .._checkpoint.fingerprint import Fingerprint, fingerprint
+from .view import View
+from .store import Excerpt, Items, Selection, Store
 
 _READ_AHEAD_BYTES = 2**20  # a row that is kept pins no more than this
 _PROBED_BYTES = 2**24
+_CHECKED_ROWS = 16
 
 
 @stored("columns")
@@ -31,10 +28,18 @@ class Columns(Store[Tree]):
 
     kind = "arrays"
 
-    def __init__(self, tree: Tree) -> None:
-        self.table = Table(tree)
-        self._columns = list(self.table.columns.values())
-        self.size = self.table.size
+    def __init__(
+        self,
+        tree: Tree,
+        origins: Origins | None = None,
+        names: Mapping[Path, tuple[Hashable, ...]] | None = None,
+    ) -> None:
+        self.tree = tree
+        self._table = table = Table(tree)
+        self._columns = list(table.columns.values())
+        self.size = table.size
+        self.origins = Origins.of(self.size, origins)
+        self.names = names or {p: c.names for p, c in table.columns.items() if c.names}
         row_bytes = sum(column.row_bytes for column in self._columns)
         self.read_ahead = min(_READ_AHEAD_BYTES // max(row_bytes, 1) + 2, 4096)
 
@@ -42,7 +47,7 @@ class Columns(Store[Tree]):
     def of(tree: Tree, copy: bool) -> "Columns":
         """Check, convert and copy a user's arrays. Raises `Refusal`."""
         try:
-            columns = _columns_of(tree, copy)
+            columns = columns_in(tree, copy)
         except Refusal as refusal:
             if type(tree) is list:
                 refusal.add_note(
@@ -58,22 +63,30 @@ class Columns(Store[Tree]):
             raise Refusal([(None, problem)], "give arrays with one row for each sample")
         return Columns(columns)
 
-    @cached_property
-    def in_memory(self) -> bool:  # type: ignore[override]
-        """False if every column is lent from a file, which pickles as its path."""
-        return any(column.excerpt(range(0)) for column in self._columns)
+    @property
+    def table(self) -> Table:
+        return self._table
 
-    def read(self, order: Order) -> list[Tree]:
-        return self.table.rows(order)
+    def rows(self, order: Order) -> list[Tree]:
+        return self._table.rows(order)
 
-    def columns(self, order: Order) -> tuple[Table, Order]:
-        return self.table, order
+    def row(self, index: int) -> Tree:
+        return self._table.assemble([column.row(index) for column in self._columns])
+
+    def copies(self, order: Order) -> list[Tree]:
+        if any(column.has_objects for column in self._columns):
+            return super().copies(order)
+        return self.rows(order)
 
     def evidence(self, order: Order, count: int) -> Iterable[Tree]:
         # Not by `row_bytes`, which is an average that an excerpt does not keep.
-        leaves, _ = flatten(self.read(order[:1])[0] if len(order) else ())
+        leaves, _ = flatten(self.row(order[0]) if len(order) else ())
         size = sum(getattr(leaf, "nbytes", 0) for leaf in leaves.values())
-        return self.read(spread(order, min(count, 2 + _PROBED_BYTES // (size + 1))))
+        return self.rows(spread(order, min(count, 2 + _PROBED_BYTES // (size + 1))))
+
+    @cached_property
+    def in_memory(self) -> bool:
+        return any(column.excerpt(range(0)) for column in self._columns)
 
     def excerpt(self, indices: Indices) -> Store[Tree]:
         excerpts = [column.excerpt(indices) for column in self._columns]
@@ -81,7 +94,8 @@ class Columns(Store[Tree]):
             return self
         pairs = zip(excerpts, self._columns, strict=True)
         columns = [excerpt or Selection(column, indices) for excerpt, column in pairs]
-        return self.excerpted(Columns(self.table.assemble(columns)), indices)
+        tree, origins = self._table.assemble(columns), self.origins_of(indices)
+        return Excerpt(Columns(tree, origins, self.names), indices, self.size)
 
     def merged(
         self, order: Order, other: Store[Tree], other_order: Order
@@ -94,48 +108,64 @@ class Columns(Store[Tree]):
             if both is None:
                 return None
             columns.append(both)
-        return Columns(self.table.assemble(columns))
-
-    def __reduce__(self) -> Reduced:
-        return reduced("columns", tree=self.table.tree)
-
-
-def _columns_of(given: Tree, copy: bool, depth: int = 0) -> Tree:
-    """The same structure with columns at its leaves. A table becomes a dict."""
-    if derives(type(given), "datasets", "DatasetDict"):
-        raise Refusal([(None, f"the splits {list(given)}")], "pick one split")
-    if libraries.is_arrow_table(given):
-        given = named_columns(given)
-    elif libraries.is_archive(given):
-        given = dict(given)
-    if not is_node_type(type(given)) or libraries.is_tensordict_type(type(given)):
-        return _of_leaf(given, copy)
-    depth = deeper(depth)
-    fields = {}
-    for key, child in children(given).items():
-        try:
-            fields[key] = _columns_of(child, copy, depth)
-        except Refusal as refusal:
-            raise refusal.inside(key) from None
-    return assembler(given, tuple(fields))(list(fields.values()))
+        origins = Origins.joined(
+            [self.origins_of(order), other.origins_of(other_order)]
+        )
+        names = {**self.names, **other.names}
+        return Columns(self.table.assemble(columns), origins, names)
 
 
-def _of_leaf(given: Tree, copy: bool) -> Tree:
-    """The column that keeps it; a dict of them, for a dataset or for structs."""
-    if libraries.is_hugging_face(given):
-        return of_hugging_face(given)
-    if libraries.is_arrow_column(given):
-        return of_arrow(given)
-    if libraries.is_sparse_type(type(given)):
-        return Sparse(given)
-    if libraries.is_tensordict_type(type(given)):
-        return TensorDicts.of(given, copy)
-    if libraries.is_hdf5(given):
-        return Hdf5(given)
-    if libraries.is_zarr_type(type(given)):
-        return Zarr(given)
+def columns_in(tree: Tree, copy: bool) -> Tree:
+    """The same structure, with `columns_of` each thing in it."""
+    leaves, assemble = flatten(tree, _is_structure)
+    columns = []
+    for path, given in leaves.items():
+        with located(path):
+            columns.append(columns_of(given, copy))
+    return assemble(columns)
+
+
+def _is_structure(cls: type) -> bool:
+    return is_node_type(cls) and not columns_of.covers(cls)
+
+
+@Extensible
+def columns_of(given: Tree, copy: bool) -> Tree:
+    """The column that keeps an array or a list; a dict of columns, for a table."""
     file = file_behind(given)  # which may be larger than memory
     held = kept(given, copy and file is None)
     if isinstance(held, Sequences):
         return Ragged.of(*held)
     return column_of(held, file)
+
+
+@columns_of.register(any_of("numpy.lib.npyio", "NpzFile"))
+def columns_by_name(archive: Tree, copy: bool) -> Tree:
+    """A dict of columns, for whatever maps names to arrays."""
+    return columns_in(dict(archive), copy)
+
+
+refuse(
+    any_of("runtime_train.dataset", "Dataset"),
+    "is not an array; pass the arrays that it was made of, "
+    "or stack(dataset.to_list()).unwrap()",
+    columns_of,
+)
+
+
+def file_check(column: Column) -> tuple[int, ...]:
+    """For a column that pickles as a file's name: that of its size and a few rows."""
+    rows = column.rows(evenly_spaced(column.size, _CHECKED_ROWS))
+    return tuple(fingerprint(View.of(Items((column.size, *rows)))))
+
+
+def unchanged(column: Column, pickled: tuple[int, ...], name: str) -> Column:
+    """The column, if its `file_check` is the one that was pickled."""
+    if Fingerprint(*pickled).difference(Fingerprint(*file_check(column))):
+        raise ValueError(
+            f"{name} has changed since the dataset was pickled; "
+            "restore it, or build the dataset again"
+        )
+    return column
+
+

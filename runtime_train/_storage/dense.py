@@ -1,17 +1,57 @@
-"""Columns that are one array, with a row for each sample."""
+"""Columns whose rows have one shape: an array in memory, in a map, or in a file."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import cast
+import math
+from collections.abc import Sequence
+from typing import Self, cast
 
 import numpy as np
 
-from .._arrays.frameworks import NUMPY, framework_of, operations
-from .._arrays.memmaps import Map, by_path, map_behind
-from .._arrays.numpy_arrays import Array, Gather, Host, is_host_numbers
+from .._arrays.frameworks import JAX, NUMPY, framework_of, operations
+from .._arrays.memory import Map, by_path, map_behind
+from .._arrays.numpy_arrays import Array, Gather, Host, in_native_order, is_host_numbers
 from .._arrays.trees import Tree, holds_containers, with_new_arrays
-from .._base.indices import Indices, Order, as_ints
+from .._base.display import brief
+from .._base.indices import Indices, Order, as_indices, as_ints, as_slice
+from .._base.libraries import Foreign
+from .._base.refusal import Refusal
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
+
+
+class Uniform(Column):
+    """Each row has this `shape`, and the framework, dtype and device of `like`."""
+
+    def __init__(self, size: int, shape: Sequence[int], like: Array) -> None:
+        self.framework = operations(like)
+        self.size = size
+        self.shape = tuple(shape)
+        self.row_bytes = math.prod(shape) * like.dtype.itemsize
+        self.has_lengths = bool(shape) and is_host_numbers(like)
+        kind = like.dtype.kind if self.framework is NUMPY else ""
+        self.has_objects = kind in ("O", "V") and like.dtype.hasobject
+        if kind in ("O", "U", "S", "T") and not shape:
+            self.batch_type = list
+        elif self.framework is not JAX:  # which would compile for each size of piece
+            self.batch_type = type(like)
+        self.layout = self.batch_type, self.framework.label(like), self.shape
+
+    def rows(self, order: Order) -> list[Tree]:
+        return list(self.batch(order))
+
+    def lengths(self, order: Order) -> Indices:
+        return np.full(len(order), self.shape[0], np.intp)
+
+    def items(self, order: Order, starts: Indices | None, lengths: Indices) -> Host:
+        if starts is None or not len(order):
+            rows: Host = self.batch(order)
+            return rows.reshape(len(rows) * self.shape[0], *self.shape[1:])
+        cuts = map(slice, starts.tolist(), (starts + lengths).tolist())
+        pieces = list(map(self._piece, as_ints(order), cuts))
+        return in_native_order(np.concatenate(pieces))
+
+    def _piece(self, index: int, cut: slice) -> Array:
+        """Part of a row, which need not be a copy."""
+        return self.row(index)[cut]
 
 
 def column_of(array: Array, file: Map | None = None) -> "Dense":
@@ -20,9 +60,7 @@ def column_of(array: Array, file: Map | None = None) -> "Dense":
         return Dense(array, file)
     if holds_containers(array):
         return Containers(array, file)
-    if array.ndim == 1 and array.dtype.kind == "T":
-        return Text(array, file)
-    if array.ndim == 1 and array.dtype.kind in "OUS":
+    if array.ndim == 1 and array.dtype.kind in "OUST":
         return Objects(array, file)
     return Dense(array, file)
 
@@ -44,38 +82,27 @@ def lent_column(array: Array) -> "Dense":
     return column_of(array, file_behind(array))
 
 
-class Dense(Column):
+class Dense(Uniform):
     """An array of any framework. A batch of it is an array."""
 
     def __init__(self, array: Array, file: Map | None = None) -> None:
+        super().__init__(len(array), array.shape[1:], array)
         self.array = array
-        self.framework = operations(array)
         self._file = file
-        self.size = len(array)
-        self.row_bytes = array.nbytes // max(self.size, 1)
-        if self.framework is NUMPY:
-            self.batch_type = list if isinstance(self, Objects) else np.ndarray
-        self.layout = type(self), self.framework.label(array), tuple(array.shape[1:])
+        self._row = self.framework.row_reader(array)
+        self.gather_key = self.batch_type is list, self.framework.gather_key(array)
 
-    def rows(self, order: Order) -> Iterable[Tree]:
+    def rows(self, order: Order) -> list[Tree]:
         return self.framework.rows(self.array, order)
 
-    @property
-    def gather_key(self) -> Hashable | None:
-        return type(self), self.framework.gather_key(self.array)
+    def row(self, index: int) -> Tree:
+        return self._row(index)
 
-    def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
-        arrays = [column.array for column in cast("Sequence[Dense]", columns)]
-        return self.framework.gatherer(arrays, order)
+    def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
+        return self.framework.gatherer([column.array for column in columns], order)
 
-    def lengths(self, order: Order) -> Indices | None:
-        if self.array.ndim < 2 or not is_host_numbers(self.array):
-            return None
-        return np.full(len(order), self.array.shape[1], np.intp)
-
-    def items(self, order: Order) -> Host:
-        rows: Host = self.framework.take(self.array, order)
-        return rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])
+    def _piece(self, index: int, cut: slice) -> Array:
+        return self.array[index, cut]
 
     def excerpt(self, order: Order) -> "Dense | None":
         has_path = self._file is not None and self._file.path is not None
@@ -111,27 +138,65 @@ class Dense(Column):
 class Objects(Dense):
     """Text, or other objects with nothing inside to copy. A batch of it is a list."""
 
-    def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
-        gather = super().gatherer(columns, order)
-        return lambda cut: [list(rows) for rows in gather(cut)]
-
-
-class Text(Objects):
-    """Packed strings. Each is read alone, as a gather would first pack them anew."""
-
     def rows(self, order: Order) -> list[Tree]:
-        return list(map(self.array.item, as_ints(order)))
+        if self.array.dtype.kind == "T":  # packed, and a gather would pack them anew
+            return list(map(self.array.item, as_ints(order)))
+        return super().rows(order)
 
-    def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
+    def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
         return lambda cut: [column.rows(order[cut]) for column in columns]
 
 
 class Containers(Dense):
     """Objects that hold arrays or containers: each is copied and stacked by itself."""
 
-    def rows(self, order: Order) -> Iterable[Tree]:
-        return [with_new_arrays(row) for row in super().rows(order)]
+    def __init__(self, array: Array, file: Map | None = None) -> None:
+        super().__init__(array, file)
+        self.layout = Containers, self.layout
+        self.gather_key = None
 
-    @property
-    def gather_key(self) -> Hashable | None:
-        return None
+    def rows(self, order: Order) -> list[Tree]:
+        return list(map(with_new_arrays, super().rows(order)))
+
+    def row(self, index: int) -> Tree:
+        return with_new_arrays(super().row(index))
+
+
+class OnDisk(Uniform):
+    """An array in a file, which is sliced or asked for increasing rows as NumPy is."""
+
+    def __init__(self, data: Foreign) -> None:
+        self.data = data
+        self.size = row_count(data)
+        super().__init__(self.size, data.shape[1:], self.read(range(0)))
+        self.gather_key = OnDisk
+
+    def read(self, order: Order) -> Host:
+        """An array of these rows, by one call."""
+        if self.data.shape[0] != self.size:
+            raise ValueError(
+                f"the array had {self.size} rows, but now it has {self.data.shape[0]}; "
+                "call Dataset.of_arrays again whenever it is resized"
+            )
+        if not len(order) or (isinstance(order, range) and order.step == 1):
+            span = as_slice(order) if isinstance(order, range) else slice(0)
+            return in_native_order(self.data[span])
+        indices = as_indices(order)
+        increasing = np.unique(indices)
+        rows = in_native_order(self.data[increasing])
+        return rows.take(increasing.searchsorted(indices), 0)
+
+    def batch(self, order: Order) -> Tree:
+        rows = self.read(order)
+        return list(rows) if self.batch_type is list else rows
+
+    def _piece(self, index: int, cut: slice) -> Array:
+        return self.data[index, cut]
+
+
+def row_count(data: Foreign) -> int:
+    """The extent of the first axis, which it must have."""
+    if not data.shape:
+        problem = f"{brief(data)}, which has no axis of rows"
+        raise Refusal([(None, problem)], "give it a first axis, or a batch_size")
+    return int(data.shape[0])

@@ -1,16 +1,14 @@
 """`Ragged`: a column of sequences of unequal length, in one array."""
 
 import math
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
 from .._arrays.frameworks import NUMPY
-from .._arrays.numpy_arrays import Host
-from .._arrays.runs import WIDTHS_KEPT, Runs, runs_of
-from .._arrays.sequences import Sequences
+from .._arrays.numpy_arrays import WIDTHS_KEPT, Host, stretches_of
 from .._arrays.trees import Tree
-from .._base.indices import Indices, Order, as_indices, bounds_of
+from .._base.indices import Indices, Order, as_indices, bounds_of, ranges_from
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Side, Widened
 
@@ -20,7 +18,7 @@ _WORTH_NARROWING = 2**16
 class Ragged(Column):
     """Row `i` is `lengths[i]` items of a `shape`, from `starts[i]` of flat `values`."""
 
-    as_lists = False
+    has_lengths = True
 
     def __init__(
         self,
@@ -29,18 +27,22 @@ class Ragged(Column):
         lengths: Indices,
         shape: tuple[int, ...],
         narrows: bool = False,
+        as_lists: bool = False,
     ) -> None:
         self._dtype = values.dtype
-        self.layout = type(self), NUMPY.label(values), shape
+        self.layout = Ragged, as_lists, NUMPY.label(values), shape
         if narrows:
             values = _narrowed(values)
+        self._as_lists = as_lists  # whether a row is read as a list
         self._values = values
         self._starts = starts
         self._lengths = lengths
         self._shape = shape
         self._stride = math.prod(shape)
-        self._items = runs_of(values, shape)
-        self._windows = lru_cache(WIDTHS_KEPT)(partial(_windows_of, values, shape))
+        self._items = stretches_of(values, shape)
+        self._windows = lru_cache(WIDTHS_KEPT)(
+            lambda width: stretches_of(values, (width, *shape))
+        )
         count = int(lengths.sum()) * self._stride
         self.size = len(lengths)
         self.row_bytes = count * self._dtype.itemsize // max(self.size, 1)
@@ -51,31 +53,41 @@ class Ragged(Column):
         """The rows whose items lie end to end along the first axis of `values`."""
         shape = values.shape[1:]
         starts = bounds_of(lengths * math.prod(shape))[:-1]
-        cls = RaggedLists if as_lists else Ragged
-        return cls(values.ravel(), starts, lengths, shape, narrows=True)
+        return Ragged(values.ravel(), starts, lengths, shape, True, as_lists)
 
     def rows(self, order: Order) -> list[Tree]:
-        starts = self._starts[as_indices(order)].tolist()
-        return [
-            self._run(start, length).astype(self._dtype)
-            for start, length in zip(starts, self.lengths(order).tolist(), strict=True)
-        ]
+        if self._as_lists:
+            return [row.tolist() for row in self._lent(order)]
+        return [row.astype(self._dtype) for row in self._lent(order)]
 
-    def _run(self, start: int, length: int) -> Host:
-        values = self._values[start : start + length * self._stride]
-        return values.reshape(length, *self._shape) if self._shape else values
+    def _lent(self, order: Order) -> list[Host]:
+        """These rows as views of the values."""
+        values, indices = self._values, as_indices(order)
+        starts, lengths = self._starts[indices], self._lengths[indices]
+        stops = starts + lengths * self._stride
+        rows = list(
+            map(values.__getitem__, map(slice, starts.tolist(), stops.tolist()))
+        )
+        if not self._shape:
+            return rows
+        pairs = zip(rows, lengths.tolist(), strict=True)
+        return [row.reshape(length, *self._shape) for row, length in pairs]
+
+    def row(self, index: int) -> Tree:
+        start, length = self._starts.item(index), self._lengths.item(index)
+        row = self._values[start : start + length * self._stride]
+        row = row.reshape(length, *self._shape).astype(self._dtype)
+        return row.tolist() if self._as_lists else row
 
     def lengths(self, order: Order) -> Indices:
         return self._lengths[as_indices(order)]
 
-    def items(self, order: Order) -> Host:
-        lengths = self.lengths(order)
-        bounds = bounds_of(lengths)
-        shifts = self._starts[as_indices(order)] - bounds[:-1] * self._stride
-        starts = shifts.repeat(lengths)
-        if self._stride:
-            starts += np.arange(0, len(starts) * self._stride, self._stride)
-        return self._items(starts).astype(self._dtype, copy=False)
+    def items(self, order: Order, starts: Indices | None, lengths: Indices) -> Host:
+        firsts = self._starts[as_indices(order)]
+        if starts is not None:
+            firsts += starts * self._stride
+        items = self._items(ranges_from(firsts, lengths, self._stride))
+        return items.astype(self._dtype, copy=False)
 
     def widened(self, order: Order, side: Side) -> Widened:
         edges = self._starts[as_indices(order)]
@@ -96,30 +108,23 @@ class Ragged(Column):
         return read
 
     def excerpt(self, order: Order) -> "Ragged":
-        empty = self._run(0, 0)
-        starts = self._starts[as_indices(order)].tolist()
-        lengths = self.lengths(order)
-        runs = map(self._run, starts, lengths.tolist())  # `items` needs an index each
-        return Ragged.of(
-            np.concatenate([empty, *runs], dtype=self._dtype), lengths, self.as_lists
-        )
+        return Ragged.of(self._end_to_end(order), self.lengths(order), self._as_lists)
+
+    def _end_to_end(self, order: Order) -> Host:
+        """`items` of whole rows, with no index made for each item."""
+        return np.concatenate([self.no_items(), *self._lent(order)], dtype=self._dtype)
 
     def __reduce__(self) -> Reduced:
-        if np.array_equal(self._starts, bounds_of(self._lengths)[:-1] * self._stride):
-            values = self._run(0, int(self._lengths.sum()))
+        lengths = self._lengths
+        bounds = bounds_of(lengths) * self._stride
+        if np.array_equal(self._starts, bounds[:-1]):
+            values = self._values[: bounds[-1]].reshape(lengths.sum(), *self._shape)
             values = values.astype(self._dtype, copy=False)
-            held = Sequences(values, self._lengths, self.as_lists)
-            return reduced("ragged", **held._asdict())
-        return self.excerpt(range(self.size)).__reduce__()
-
-
-class RaggedLists(Ragged):
-    """The same, whose rows are read as lists."""
-
-    as_lists = True
-
-    def rows(self, order: Order) -> list[Tree]:
-        return [row.tolist() for row in super().rows(order)]
+        else:
+            values = self._end_to_end(range(self.size))
+        return reduced(
+            "ragged", values=values, lengths=lengths, as_lists=self._as_lists
+        )
 
 
 def _narrowed(values: Host) -> Host:
@@ -132,7 +137,3 @@ def _narrowed(values: Host) -> Host:
     if narrow.itemsize >= values.itemsize:
         return values
     return values.astype(narrow)
-
-
-def _windows_of(values: Host, shape: tuple[int, ...], width: int) -> Runs:
-    return runs_of(values, (width, *shape))

@@ -5,8 +5,9 @@ from typing import Protocol, SupportsIndex, TypeVar, overload
 
 import attrs
 
-from .._arrays.libraries import is_table, is_tensordict_type
+from .._arrays.trees import Tree
 from .._base.arguments import position
+from .._base.libraries import Extensible
 from .._base.stored import stored
 from .store import Items
 from .view import View
@@ -34,7 +35,8 @@ class Samples(Sequence[T_co]):
         if isinstance(key, slice):
             return Samples(View(view.store, view.order[key]))
         at = position(key, view.size, "samples", "; for several samples, use take")
-        return view.read(slice(at, at + 1))[0]
+        sample: T_co = view.store.row(view.order[at])
+        return sample
 
     def __iter__(self) -> Iterator[T_co]:
         return iter(self._view)
@@ -56,23 +58,22 @@ def samples_of(xs: Iterable[T]) -> Samples[T]:
         return Samples(xs)
     if isinstance(xs, Samples):
         return xs
-    name = type(xs).__name__
-    if is_table(xs):
+    return Samples(View.of(Items(items_of(xs))))
+
+
+@Extensible
+def items_of(xs: Iterable[Tree]) -> tuple[Tree, ...]:
+    """What iterating `xs` gives, which is refused unless it is samples."""
+    if isinstance(xs, Mapping) and xs and all(map(_is_column, xs.values())):
         raise TypeError(
-            f"iterating a {name} goes by column, not by row; use Dataset.of_arrays"
-        )
-    if _holds_columns(xs):
-        raise TypeError(
-            f"iterating a {name} of columns gives its keys, not rows; "
+            f"iterating a {type(xs).__name__} of columns gives its keys, not rows; "
             "use Dataset.of_arrays, or pass list(...) of it for the keys"
         )
-    return Samples(View.of(Items(tuple(xs))))
+    return tuple(xs)
 
 
-def _holds_columns(xs: object) -> bool:
-    if not isinstance(xs, Mapping) or is_tensordict_type(type(xs)) or not xs:
-        return False
-    return all(isinstance(x, list) or getattr(x, "ndim", 0) for x in xs.values())
+def _is_column(value: object) -> bool:
+    return isinstance(value, list) or bool(getattr(value, "ndim", 0))
 
 
 class _HasData(Protocol[T_co]):

@@ -1,41 +1,47 @@
-"""Where samples are kept. A store never changes; a `View` picks from one by index."""
+"""Where samples are kept, and how some of a store's or a column's rows are picked."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
-from toolz import unique
-
+from .._arrays.numpy_arrays import Gather, Host
 from .._arrays.trees import Tree, copied
-from .._base.indices import Indices, Order, as_indices, as_slice
+from .._base.indices import (
+    Indices,
+    Inverse,
+    Order,
+    as_indices,
+    as_slice,
+    compose,
+    spread,
+)
+from .._base.refusal import Path
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Table
-from .evidence import spread
+from .._collate.protocol import Column, Indexed, Side, Table, Widened
+from .origins import Origins
 
 T_co = TypeVar("T_co", covariant=True)
+Whole = TypeVar("Whole", bound=Indexed[Tree], covariant=True)
 
 
-class Store(ABC, Generic[T_co]):
+class Store(Indexed[T_co]):
     """Samples that can be read by index."""
 
     kind: str  # for reprs
-    size: int
     read_ahead: int  # how many samples iteration may read at once
     runs_user_code = False  # whether reading does
-    in_memory = True  # whether a pickle holds any of its samples
-
-    @abstractmethod
-    def read(self, order: Order) -> list[T_co]:
-        """A new list of the samples at these indices."""
+    names: Mapping[Path, tuple[Hashable, ...]] = {}  # of each column that has `names`
+    origins: Origins  # of all its samples, unless it defines `origins_of`
 
     def copies(self, order: Order) -> list[T_co]:
-        """The same, for code that may edit them."""
-        return list(map(copied, self.read(order)))
+        """`rows`, for code that may edit them."""
+        return list(map(copied, self.rows(order)))
 
-    def columns(self, order: Order) -> tuple[Table, Order] | None:
-        """Whole columns that hold these samples, and at which rows, if there are."""
+    @property
+    def table(self) -> Table | None:
+        """Its samples as whole columns, if it has them so."""
         return None
 
     @abstractmethod
@@ -45,31 +51,18 @@ class Store(ABC, Generic[T_co]):
         It is about `count` of them, and whatever else says which they are.
         """
 
+    def origins_of(self, order: Order) -> Origins:
+        """Where these samples came from. It lists the originals of all the others."""
+        return self.origins.pick(order)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether a pickle holds any of its samples."""
+        return True
+
     def excerpt(self, indices: Indices) -> "Store[T_co]":
         """A store of this size that need hold only these distinct, sorted indices."""
         return self
-
-    def excerpted(self, kept: "Store[T_co]", indices: Indices) -> "Store[T_co]":
-        """The `excerpt` whose samples are those of `kept`."""
-        return Excerpt(kept, indices, self.size, self._token)
-
-    @cached_property
-    def _token(self) -> object:
-        """Shared by its excerpts, so that within a pickle they stay one original."""
-        return object()
-
-    @cached_property
-    def original_numbers(self) -> dict[Hashable, int]:
-        """The number of each distinct one of `originals`."""
-        return {key: number for number, key in enumerate(unique(self.originals()))}
-
-    def originals(self) -> Iterable[Hashable]:
-        """The identities of the stores that hold its data, which may repeat."""
-        return (self.identity,)
-
-    def origins(self, index: int) -> list[tuple[Hashable, int]]:
-        """The samples of `originals` that a sample is made of."""
-        return [(self.identity, index)]
 
     def merged(
         self, order: Order, other: "Store[T_co]", other_order: Order
@@ -78,69 +71,19 @@ class Store(ABC, Generic[T_co]):
         return None
 
     @property
-    def parts(self) -> tuple["Store[T_co]", ...]:
+    def parts(self) -> Sequence["Store[T_co]"]:
         """The stores that this one lays end to end."""
         return (self,)
+
+    @property
+    def part_sizes(self) -> list[int]:
+        """The sizes of the stores that were joined, also under a `lazy_map`."""
+        return [part.size for part in self.parts]
 
     @property
     def identity(self) -> Hashable:
         """The same for two stores only if they give the same sample at every index."""
         return id(self)
-
-
-@stored("excerpt")
-class Excerpt(Store[T_co]):
-    """Some samples of a store under the indices that they had there, for pickles."""
-
-    def __init__(
-        self, kept: Store[T_co], indices: Indices, size: int, token: object
-    ) -> None:
-        self.kept = kept
-        self.token = token
-        self.indices = indices
-        self.size = size
-        self.kind = kept.kind
-        self.read_ahead = kept.read_ahead
-        self.runs_user_code = kept.runs_user_code
-
-    def _rows(self, order: Order) -> Indices:
-        return self.indices.searchsorted(as_indices(order))
-
-    def read(self, order: Order) -> list[T_co]:
-        return self.kept.read(self._rows(order))
-
-    def columns(self, order: Order) -> tuple[Table, Order] | None:
-        return self.kept.columns(self._rows(order))
-
-    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
-        return self.kept.evidence(self._rows(order), count)
-
-    def excerpt(self, indices: Indices) -> Store[T_co]:
-        smaller = self.kept.excerpt(self._rows(indices))
-        if not isinstance(smaller, Excerpt):
-            return self
-        return Excerpt(smaller.kept, indices, self.size, self.token)
-
-    @cached_property
-    def _is_original(self) -> bool:
-        return list(self.kept.originals()) == [self.kept.identity]
-
-    def originals(self) -> Iterable[Hashable]:
-        return (self.token,) if self._is_original else self.kept.originals()
-
-    def origins(self, index: int) -> list[tuple[Hashable, int]]:
-        if self._is_original:
-            return [(self.token, index)]
-        return self.kept.origins(int(self.indices.searchsorted(index)))
-
-    def __reduce__(self) -> Reduced:
-        return reduced(
-            "excerpt",
-            kept=self.kept,
-            indices=self.indices,
-            size=self.size,
-            token=self.token,
-        )
 
 
 @stored("list")
@@ -150,11 +93,12 @@ class Items(Store[T_co]):
     kind = "list"
     read_ahead = 2**16
 
-    def __init__(self, items: tuple[T_co, ...]) -> None:
+    def __init__(self, items: tuple[T_co, ...], origins: Origins | None = None) -> None:
         self.items = items
         self.size = len(items)
+        self.origins = Origins.of(self.size, origins)
 
-    def read(self, order: Order) -> list[T_co]:
+    def rows(self, order: Order) -> list[T_co]:
         if isinstance(order, range):
             return list(self.items[as_slice(order)])
         indices = order.tolist()
@@ -162,18 +106,131 @@ class Items(Store[T_co]):
             return [self.items[index] for index in indices]
         return list(itemgetter(*indices)(self.items))
 
+    def row(self, index: int) -> T_co:
+        return self.items[index]
+
     def evidence(self, order: Order, count: int) -> Iterable[Tree]:
-        return self.read(spread(order, count))
+        return self.rows(spread(order, count))
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
-        return self.excerpted(Items(tuple(self.read(indices))), indices)
+        kept = Items(tuple(self.rows(indices)), self.origins_of(indices))
+        return Excerpt(kept, indices, self.size)
 
     def merged(
         self, order: Order, other: Store[T_co], other_order: Order
     ) -> Store[T_co] | None:
         if not isinstance(other, Items):
             return None
-        return Items((*self.read(order), *other.read(other_order)))
+        origins = Origins.joined(
+            [self.origins_of(order), other.origins_of(other_order)]
+        )
+        return Items((*self.rows(order), *other.rows(other_order)), origins)
+
+
+class Picks(Indexed[T_co], Generic[Whole, T_co]):
+    """Row `i` is row `order[i]` of a store or a column."""
+
+    def __init__(self, store: Whole, order: Order | Inverse) -> None:
+        self.store = store
+        self.order = order
+        self.size = len(order)
+
+    def inner(self, order: Order) -> Order:
+        """Where these rows are in what they are picked from."""
+        return compose(self.order, order)
+
+    def rows(self, order: Order) -> list[T_co]:
+        return self.store.rows(self.inner(order))
+
+
+@stored("selection")
+class Selection(Picks[Column, Tree], Column):
+    """Some rows of a column, as a column."""
+
+    def __init__(self, column: Column, picks: Order | Inverse) -> None:
+        super().__init__(column, picks)
+        self.describe_as(column)
+        if column.gather_key is not None:
+            own_key = picks if isinstance(picks, range) else id(picks)
+            self.gather_key = own_key, column.gather_key
+
+    def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
+        return self.store.gatherer([each.store for each in columns], self.inner(order))
+
+    def lengths(self, order: Order) -> Indices:
+        return self.store.lengths(self.inner(order))
+
+    def items(self, order: Order, starts: Indices | None, lengths: Indices) -> Host:
+        return self.store.items(self.inner(order), starts, lengths)
+
+    def widened(self, order: Order, side: Side) -> Widened:
+        return self.store.widened(self.inner(order), side)
+
+    def excerpt(self, order: Order) -> Column | None:
+        return excerpt_or_selection(self.store, self.inner(order))
 
     def __reduce__(self) -> Reduced:
-        return reduced("list", items=self.items)
+        column, picks = self.store, self.order
+        if self.size < column.size:
+            kept = column.excerpt(self.inner(range(self.size)))
+            column, picks = (kept, range(self.size)) if kept else (column, picks)
+        return reduced("selection", column=column, picks=picks)
+
+
+def excerpt_or_selection(column: Column, order: Order) -> Column:
+    """These rows as a column: a copy, unless they are lent from a file."""
+    return column.excerpt(order) or Selection(column, order)
+
+
+class Picked(Picks[Store[Tree], T_co], Store[T_co]):
+    """Some samples of a store, as a store."""
+
+    def __init__(self, store: Store[Tree], order: Order | Inverse) -> None:
+        super().__init__(store, order)
+        self.kind = store.kind
+        self.read_ahead = store.read_ahead
+        self.runs_user_code = store.runs_user_code
+        self.names = store.names
+
+    def copies(self, order: Order) -> list[T_co]:
+        return self.store.copies(self.inner(order))
+
+    @cached_property
+    def table(self) -> Table | None:
+        table = self.store.table
+        return table and table.with_columns(lambda _, c: Selection(c, self.order))
+
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        return self.store.evidence(self.inner(order), count)
+
+    def origins_of(self, order: Order) -> Origins:
+        return self.store.origins_of(self.inner(order))
+
+    @property
+    def in_memory(self) -> bool:
+        return self.store.in_memory
+
+
+@stored("excerpt")
+class Excerpt(Picked[T_co]):
+    """Some samples of a store under the indices that they had there, for pickles."""
+
+    def __init__(
+        self, kept: Store[T_co], indices: Indices, size: int, token: Hashable = None
+    ) -> None:
+        super().__init__(kept, Inverse(indices, size))
+        self.kept = kept  # the name by which held generators are seeded
+        self.indices = indices
+        if token and hasattr(kept, "origins"):  # how 0.2.0 stored an original's
+            kept.origins = Origins({token: range(size)}, indices)
+
+    def excerpt(self, indices: Indices) -> Store[T_co]:
+        if len(indices) == len(self.indices):
+            return self
+        smaller = self.kept.excerpt(as_indices(self.inner(indices)))
+        if not isinstance(smaller, Excerpt):
+            return self
+        return Excerpt(smaller.kept, indices, self.size)
+
+    def __reduce__(self) -> Reduced:
+        return reduced("excerpt", kept=self.kept, indices=self.indices, size=self.size)

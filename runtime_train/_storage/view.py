@@ -1,20 +1,30 @@
 """`View`: a store seen through one order. Every dataset is one."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import Generic, TypeVar
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from toolz import concat, unique
 
 from .._arrays.equality import equal
-from .._base.indices import Order, as_indices, bounds_of, compose
+from .._arrays.trees import Tree
+from .._base.display import brief
+from .._base.indices import (
+    Indices,
+    Order,
+    as_indices,
+    concatenated,
+    is_one_range,
+    order_digest,
+    renumbered,
+)
+from .._base.refusal import Path, Refusal
 from .._base.stored import Reduced, reduced, stored
 from .._collate.stack import stack
 from .chain import Chain
-from .picked import Picked
 from .shuffle import shuffled_order
-from .store import Store
+from .store import Excerpt, Items, Picked, Store
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -26,15 +36,17 @@ _EXCERPT_BELOW = 4  # a view of a quarter or less pickles its own samples alone
 
 
 @stored("view")
-class View(Generic[T_co]):
+@stored("picked")
+class View(Picked[T_co]):
     """Reordering reads no sample, and views of views collapse to one."""
 
-    __slots__ = ("order", "size", "store")
+    order: Order
 
-    def __init__(self, store: Store[T_co], order: Order) -> None:
-        self.store = store
-        self.order = order
-        self.size = len(order)
+    def __init__(
+        self, store: Store[T_co], order: Order, digest: int | None = None
+    ) -> None:
+        super().__init__(store, order)
+        self._digest = digest
 
     @staticmethod
     def of(store: Store[T]) -> "View[T]":
@@ -43,7 +55,7 @@ class View(Generic[T_co]):
 
     def read(self, cut: slice = slice(None)) -> list[T_co]:
         """A new list of the samples in `cut`."""
-        return self.store.read(self.order[cut])
+        return self.store.rows(self.order[cut])
 
     def read_copies(self, cut: slice = slice(None)) -> list[T_co]:
         """The same, for code that may edit them."""
@@ -60,7 +72,11 @@ class View(Generic[T_co]):
 
     def pick(self, picks: Order) -> "View[T_co]":
         """The samples at these positions, which are in range and will not change."""
-        return View(self.store, compose(self.order, picks))
+        return View(self.store, self.inner(picks))
+
+    def replaced(self, samples: Iterable[T]) -> "View[T]":
+        """One of `samples` in place of each of these, with its origins."""
+        return View.of(Items(tuple(samples), self.store.origins_of(self.order)))
 
     def shuffled(self, seed: int) -> "tuple[int, View[T_co]]":
         """The generator's last state, and the samples by ascending key."""
@@ -73,6 +89,7 @@ class View(Generic[T_co]):
             return self
         if not self.size:
             return other
+        _require_same_names([self, other])
         if self.store is not other.store:
             merged = self.store.merged(self.order, other.store, other.order)
             if merged is not None:
@@ -96,10 +113,9 @@ class View(Generic[T_co]):
         return True
 
     def _same_values(self, other: "View[object]") -> bool:
-        a = self.store.columns(self.order)
-        b = other.store.columns(other.order)
-        if a and b and a[0].layout == b[0].layout:
-            ours, theirs = stack.gatherer(*a), stack.gatherer(*b)
+        a, b = self.store.table, other.store.table
+        if a and b and a.layout == b.layout:
+            ours, theirs = stack.gatherer(a, self.order), stack.gatherer(b, other.order)
             if ours and theirs:
                 cuts = self._blocks(self.store.read_ahead)
                 return all(equal(ours(cut), theirs(cut)) for cut in cuts)
@@ -108,63 +124,75 @@ class View(Generic[T_co]):
     def _blocks(self, size: int) -> Iterator[slice]:
         return (slice(start, start + size) for start in range(0, self.size, size))
 
+    @cached_property
+    def digest(self) -> int:
+        """Of the order. An excerpt keeps that of the whole."""
+        return order_digest(self.order) if self._digest is None else self._digest
+
+    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
+        yield self.digest
+        yield from super().evidence(order, count)
+
+    def excerpt(self, indices: Indices) -> Store[T_co]:
+        order = as_indices(self.inner(indices))
+        kept = View(self.store.excerpt(np.unique(order)), order, self.digest)
+        return Excerpt(kept, indices, self.size)
+
     def __reduce__(self) -> Reduced:
         store = self.store
         small = self.size <= min(store.size // _EXCERPT_BELOW, MOST_INDEXED)
         if small and store.in_memory:
             store = store.excerpt(np.unique(as_indices(self.order)))
-        return reduced("view", store=store, order=self.order)
+        return reduced("view", store=store, order=self.order, digest=self._digest)
 
 
 def joined(views: Sequence[View[T]]) -> View[T]:
     """One or more views end to end, with no sample copied."""
-    first = views[0]
-    ranges = [view.order for view in views if isinstance(view.order, range)]
-    one_store = all(view.store is first.store for view in views)
-    if one_store and len(ranges) == len(views) and _is_one_range(ranges):
-        return View(first.store, range(ranges[0].start, ranges[-1].stop))
+    _require_same_names(views)
+    first, orders = views[0].store, [view.order for view in views]
+    if all(view.store is first for view in views) and is_one_range(orders):
+        return View(first, concatenated(orders))
     distinct = len({view.store.identity for view in views}) == len(views)
     whole = distinct and all(map(_is_whole, views))
-    if whole or sum(map(len, ranges)) > MOST_INDEXED:
+    if whole or sum(len(x) for x in orders if isinstance(x, range)) > MOST_INDEXED:
         return View.of(Chain(tuple(concat(map(_as_parts, views)))))
     store, orders = _in_one_store(views)
-    return View(store, np.concatenate([as_indices(order) for order in orders]))
+    return View(store, as_indices(concatenated(orders)))
 
 
-def _is_one_range(ranges: list[range]) -> bool:
-    rising = all(each.step == 1 and each.start <= each.stop for each in ranges)
-    return rising and all(a.stop == b.start for a, b in pairwise(ranges))
+def _require_same_names(views: Sequence[View[T]]) -> None:
+    """A frame's rows have lost their names, so nothing later could notice a swap."""
+    first: dict[Path, tuple[Hashable, ...]] = {}
+    for path, names in concat(view.names.items() for view in views):
+        if first.setdefault(path, names) != names:
+            ours, theirs = brief(list(first[path])), brief(list(names))
+            problem = f"the columns {ours} in one part, but {theirs} in another"
+            repair = (
+                "select the same from each frame, as in frame[columns], "
+                "or pass frame.to_numpy() to join them by position"
+            )
+            raise Refusal([(None, problem)], repair).inside(*path)
 
 
 def _is_whole(view: View[T]) -> bool:
     return isinstance(view.order, range) and view.order == range(view.store.size)
 
 
-def _as_parts(view: View[T]) -> tuple[Store[T], ...]:
-    if _is_whole(view):
-        return view.store.parts
-    return (Picked(view.store, view.order),)
+def _as_parts(view: View[T]) -> Sequence[Store[T]]:
+    return view.store.parts if _is_whole(view) else [View(view.store, view.order)]
 
 
 def _in_one_store(views: Sequence[View[T]]) -> tuple[Store[T], list[Order]]:
     """A store that holds each part of the views once, and their orders within it."""
-    if len({view.store.identity for view in views}) == 1:
-        return views[0].store, [view.order for view in views]
-    every_part = concat(view.store.parts for view in views)
-    parts = tuple(unique(every_part, key=lambda part: part.identity))
     store = views[0].store
-    if parts != store.parts:
-        store = Chain(parts)
-    bounds = bounds_of(part.size for part in parts).tolist()
-    starts = {part.identity: start for part, start in zip(parts, bounds, strict=False)}
-    orders: list[Order] = []
-    for view in views:
-        own_bounds = bounds_of(part.size for part in view.store.parts)
-        shifts = [starts[part.identity] for part in view.store.parts] - own_bounds[:-1]
-        if (shifts == shifts[0]).all():
-            orders.append(compose(range(shifts[0], store.size), view.order))
-        else:
-            indices = as_indices(view.order)
-            owners = own_bounds.searchsorted(indices, "right") - 1
-            orders.append(indices + shifts[owners])
-    return store, orders
+    if len({view.store.identity for view in views}) == 1:
+        return store, [view.order for view in views]
+    every_part = concat(view.store.parts for view in views)
+    chain = Chain(tuple(unique(every_part, key=lambda part: part.identity)))
+    spans: dict[Hashable, range] = {}
+    orders = [renumbered(view.order, _sizes(view.store), spans) for view in views]
+    return store if store.identity == chain.identity else chain, orders
+
+
+def _sizes(store: Store[T]) -> list[tuple[Hashable, int]]:
+    return [(part.identity, part.size) for part in store.parts]

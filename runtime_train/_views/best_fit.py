@@ -11,7 +11,7 @@ import numpy as np
 from .._base.indices import Indices, bounds_of, ranges_from
 
 # Neighbouring rows that have been filled alike: the first, how many, their documents.
-Rows = tuple[int, int, int]
+Alike = tuple[int, int, int]
 
 
 class Packing(NamedTuple):
@@ -36,23 +36,23 @@ def best_fit(lengths: Indices, width: int) -> Packing:
     longest_first = shortfalls.argsort(kind="stable")  # narrow keys sort by radix
     histogram = np.bincount(lengths)
     distinct = np.flatnonzero(histogram[1:])[::-1] + 1
-    shelf = _Shelf(width)
+    rows = _OpenRows(width)
     for length, count in zip(
         distinct.tolist(), histogram[distinct].tolist(), strict=True
     ):
-        shelf.place(length, count)
-    return shelf.packing(longest_first)
+        rows.place(length, count)
+    return rows.packing(longest_first)
 
 
-class _Shelf:
+class _OpenRows:
     """The rows so far, by the room that is left in them."""
 
     def __init__(self, width: int) -> None:
         self._width = width
         self._row_count = 0
         self._rooms: list[int] = []  # ascending: the keys of `_rows`
-        self._rows: dict[int, list[Rows]] = {}
-        self._moves: list[int] = []  # of each move in turn: its `Rows`, and how many
+        self._rows: dict[int, list[Alike]] = {}
+        self._moves: list[int] = []  # of each move in turn: its `Alike`, and how many
 
     def place(self, length: int, count: int) -> None:
         """Add `count` documents of one length.
@@ -69,7 +69,7 @@ class _Shelf:
             if filled < rows:
                 self._keep(room, (first + filled, rows - filled, held))
 
-    def _fullest(self, length: int, count: int) -> tuple[int, Rows]:
+    def _fullest(self, length: int, count: int) -> tuple[int, Alike]:
         """Takes out the fullest rows with room, or else opens as many as are needed."""
         at = bisect_left(self._rooms, length)
         if at == len(self._rooms):
@@ -82,7 +82,7 @@ class _Shelf:
             del self._rows[room], self._rooms[at]
         return room, rows
 
-    def _keep(self, room: int, rows: Rows) -> None:
+    def _keep(self, room: int, rows: Alike) -> None:
         if room in self._rows:
             self._rows[room].append(rows)
         elif room:

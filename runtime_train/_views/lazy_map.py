@@ -1,15 +1,15 @@
 """`lazy_map`: a function of each sample, computed when the sample is read."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
-from .._arrays.trees import Tree
+from .._arrays.trees import Tree, copied
 from .._base.arguments import function
-from .._base.indices import Indices, Order, as_ints
+from .._base.indices import Indices, Order
 from .._base.refusal import explain
-from .._base.stored import Reduced, reduced, stored
+from .._base.stored import stored
 from .._storage.samples import view_of
-from .._storage.store import Store
+from .._storage.store import Picked, Store
 from .._storage.view import View
 from ..dataset import Dataset, require_dataset
 
@@ -30,44 +30,41 @@ def lazy_map(f: Callable[[T], U], dataset: Dataset[T]) -> Dataset[U]:
 
 
 @stored("mapped")
-class Mapped(Store[T_co]):
+class Mapped(Picked[T_co]):
     """Sample `i` is `f` of sample `i` of another store."""
 
-    kind = "mapped"
-    read_ahead = 1
-    runs_user_code = True
+    table = None
 
     def __init__(self, f: Callable[[Tree], T_co], store: Store[object]) -> None:
+        super().__init__(store, range(store.size))
         self.f = f
-        self.store = store
-        self.size = store.size
-        self.in_memory = store.in_memory
+        self.kind = "mapped"
+        self.read_ahead = 1
+        self.runs_user_code = True
+        self.names = {}
+
+    @property
+    def part_sizes(self) -> list[int]:
+        return self.store.part_sizes
 
     @property
     def identity(self) -> Hashable:
         return id(self.f), self.store.identity
 
-    def read(self, order: Order) -> list[T_co]:
-        results = []
-        for index, sample in zip(as_ints(order), self.store.copies(order), strict=True):
-            try:
-                results.append(self.f(sample))
-            except Exception as error:
-                explain(error, f"in lazy_map, on sample {index} of the original data")
-                raise
+    def rows(self, order: Order) -> list[T_co]:
+        f, samples = self.f, self.store.copies(order)
+        results: list[T_co] = []
+        try:
+            for sample in samples:
+                results.append(f(sample))  # noqa: PERF401 (a failure needs its place)
+        except Exception as error:
+            index = order[len(results)]
+            explain(error, f"in lazy_map, on sample {index} of the original data")
+            raise
         return results
 
-    def evidence(self, order: Order, count: int) -> Iterable[Tree]:
-        return self.store.evidence(order, count)
+    def copies(self, order: Order) -> list[T_co]:
+        return list(map(copied, self.rows(order)))  # as `f` may keep what it gives
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
         return Mapped(self.f, self.store.excerpt(indices))
-
-    def originals(self) -> Iterable[Hashable]:
-        return self.store.originals()
-
-    def origins(self, index: int) -> list[tuple[Hashable, int]]:
-        return self.store.origins(index)
-
-    def __reduce__(self) -> Reduced:
-        return reduced("mapped", f=self.f, store=self.store)

@@ -1,8 +1,10 @@
 """`origins`: from a sample back to its rows in the original data."""
 
+from bisect import bisect_right
 from typing import NamedTuple, SupportsIndex
 
 from .._base.arguments import position
+from .._base.indices import as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._storage.samples import view_of
 from ..dataset import Dataset, require_dataset
@@ -22,7 +24,7 @@ class Origin(NamedTuple):
 def origins(dataset: Dataset[object], index: SupportsIndex) -> tuple[Origin, ...]:
     """The rows that `dataset[index]` is made of: one, or each document in a packed one.
 
-    It sees through every view. `map`, and an `append` that copies, make new originals.
+    It sees through every view, `map` and `append`.
 
     >>> from runtime_train import concat
     >>> origins(concat([Dataset("abc"), Dataset("def")[::-1]]), 3)
@@ -30,6 +32,6 @@ def origins(dataset: Dataset[object], index: SupportsIndex) -> tuple[Origin, ...
     """
     view = view_of(require_dataset("dataset", dataset))
     at = position(index, view.size, "samples")
-    parts = view.store.original_numbers
-    rows = view.store.origins(int(view.order[at]))
-    return tuple(Origin(parts[original], row) for original, row in rows)
+    found = view.origins_of(range(at, at + 1))
+    parts = {key: number for number, key in enumerate(found.originals)}
+    return tuple(Origin(parts[key], row) for key, row in found.pairs())

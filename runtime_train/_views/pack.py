@@ -1,48 +1,58 @@
-"""`pack`: rows of one length that each hold several whole documents."""
+"""`pack`: rows of one length that each hold several documents."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, SupportsIndex, cast
+from operator import getitem
+from typing import Any, Literal, Self, SupportsIndex, TypeAlias, get_args
 
 import numpy as np
 
+from .._arrays.conversion import lengths_of
 from .._arrays.frameworks import moved_like, operations
 from .._arrays.numpy_arrays import Array, Gather
-from .._arrays.trees import Tree, flatten
+from .._arrays.trees import Tree, children, flatten, is_node_type
 from .._base.arguments import natural
 from .._base.display import brief
 from .._base.indices import (
     Indices,
     Order,
-    as_indices,
     bounds_of,
+    groups_at,
     order_digest,
     ranges_from,
+    spread,
 )
-from .._base.refusal import Refusal
-from .._base.stored import Reduced, reduced, stored
-from .._collate.pad import Fill, OwnFill, own_fill, require_holds_fill
+from .._base.refusal import Path, Refusal, field_name, located
+from .._base.stored import stored
+from .._collate.pad import Fill, OwnFill, items_of, own_fill, require_holds_fill
 from .._collate.protocol import Column, Table
-from .._storage.evidence import spread
-from .._storage.picked import Picked
+from .._storage.dense import Uniform
+from .._storage.origins import Origins
 from .._storage.samples import view_of
-from .._storage.store import Store
+from .._storage.store import Excerpt, Store
 from .._storage.view import View
 from ..dataset import Dataset, require_dataset
 from .best_fit import best_fit
-from .documents import Documents
+
+Overflow: TypeAlias = Literal["refuse", "split"]
 
 _ADDED = "position_ids", "segment_ids"
+_READ_AT_ONCE = 1024
 
 
 def pack(
-    dataset: Dataset[object], length: SupportsIndex, fill: Fill
+    dataset: Dataset[object],
+    length: SupportsIndex,
+    fill: Fill,
+    *,
+    overflow: Overflow = "refuse",
 ) -> Dataset[dict[str, Any]]:
     """Samples `length` wide that each hold several whole samples, by best fit.
 
     `fill` names the fields, as for `pad`; samples that are sequences become the field
     `input_ids`. `position_ids` count from 0 in each document. `segment_ids` count the
-    documents from 1, and are 0 on padding.
+    documents from 1, and are 0 on padding. With `overflow="split"`, a longer sample is
+    cut into pieces of `length` and a rest, which are packed as documents.
 
     >>> row = pack(Dataset([[7], [8, 9]]), 4, fill=0)[0]
     >>> [field.tolist() for field in row.values()]
@@ -57,23 +67,39 @@ def pack(
             f"fill must name some fields, but not {' or '.join(_ADDED)}, "
             f"which pack adds; it is {brief(fills)}"
         )
-    lengths = Documents(view, by_path).lengths()
-    if lengths.max(initial=0) > width:
+    if overflow not in get_args(Overflow):
+        raise ValueError(f"overflow must be 'refuse' or 'split', not {brief(overflow)}")
+    lengths = _Documents(view, by_path).lengths()
+    starts = None
+    if lengths.max(initial=0) <= width:
+        members, bounds = best_fit(lengths, width)
+    elif overflow == "split":
+        members, starts, bounds = _best_fit_of_pieces(lengths, width)
+    else:
         at = int((lengths > width).argmax())
         problem = f"length {lengths[at]}, more than length={width}"
-        raise Refusal([(at, problem)], "raise length, or cut the sample into pieces")
-    members, bounds = best_fit(lengths, width)
+        raise Refusal([(at, problem)], "raise length, or pass overflow='split'")
     if not len(members):
         return Dataset([])
-    documents = Picked(view.store, view.order)
-    return Dataset(
-        View.of(Packed(documents, fills, width, members, bounds, lengths[members]))
-    )
+    rows = PackedRows(view, fills, width, members, bounds, lengths[members], starts)
+    return Dataset(View.of(rows))
+
+
+def _best_fit_of_pieces(lengths: Indices, width: int) -> tuple[Indices, ...]:
+    """Each packed piece's document and its start there, and the bounds of the rows."""
+    counts = -(-lengths // width)
+    owners = np.arange(len(lengths)).repeat(counts)
+    starts = ranges_from(np.zeros_like(counts), counts, width)
+    pieces, bounds = best_fit(np.minimum(lengths[owners] - starts, width), width)
+    return owners[pieces], starts[pieces], bounds
 
 
 @stored("packed")
-class Packed(Store[Tree]):
-    """Row `i` holds the documents `members[bounds[i] : bounds[i + 1]]`."""
+class PackedRows(Store[Tree]):
+    """Row `i` holds the documents `members[bounds[i] : bounds[i + 1]]`.
+
+    They have these `lengths`. With `starts`, it holds up to `width` items from each.
+    """
 
     kind = "packed"
 
@@ -85,6 +111,7 @@ class Packed(Store[Tree]):
         members: Indices,
         bounds: Indices,
         lengths: Indices,
+        starts: Indices | None = None,
         empties: list[Array] | None = None,
         digest: int | None = None,
     ) -> None:
@@ -93,13 +120,14 @@ class Packed(Store[Tree]):
         self.width = width
         self.members = members
         self.bounds = bounds
-        self.lengths = lengths  # of each member
-        self._digest = digest
+        self.lengths = lengths
+        self.starts = starts
+        self.digest = digest  # that of the whole packing, if this is an excerpt
         self.size = len(bounds) - 1
         self.runs_user_code = documents.runs_user_code
         self.read_ahead = min(documents.read_ahead, 2**16 // width + 1)
         by_path, assemble = flatten(fill)
-        self._reader = Documents(View.of(documents), by_path)
+        self._reader = _Documents(View.of(documents), by_path)
         self.empties = empties or self._empties()  # each field's dtype and item shape
         likes = [*self.empties, *[moved_like(members[:0], self.empties[0])] * 2]
         columns = [_PackedColumn(self, at, like) for at, like in enumerate(likes)]
@@ -108,30 +136,27 @@ class Packed(Store[Tree]):
             fields = {"input_ids": fields}
         self._table = Table(fields | dict(zip(_ADDED, columns[-2:], strict=True)))
 
-    def _empties(self) -> list[Array]:
-        first = self.members[:1]
-        fields = self._reader.items(first, self.lengths[:1])
-        for (path, fill), items in zip(self._reader.fills.items(), fields, strict=True):
-            try:
-                require_holds_fill(items, fill)
-            except Refusal as refusal:
-                raise refusal.renumbered(first.item).inside(*path) from None
-        return [operations(items).copy(items[:0]) for items in fields]
+    def _read(self, slots: Indices) -> tuple[list[Array], Indices]:
+        """For each field, these of the members end to end; and how long each is."""
+        picks, whole = self.members[slots], self.lengths[slots]
+        starts = None if self.starts is None else self.starts[slots]
+        lengths = whole if starts is None else np.minimum(whole - starts, self.width)
+        return self._reader.items(picks, whole, starts, lengths), lengths
 
-    def _slots(self, order: Order) -> tuple[Indices, Indices]:
-        """Where the members of these rows are, end to end, and how many each has."""
-        rows = as_indices(order)
-        starts = self.bounds[rows]
-        counts = self.bounds[rows + 1] - starts
-        return ranges_from(starts, counts), counts
+    def _empties(self) -> list[Array]:
+        fields, _ = self._read(np.array([0]))
+        for (path, fill), items in zip(self._reader.fills.items(), fields, strict=True):
+            with located(path, self.members.item):
+                require_holds_fill(items, fill)
+        return [operations(items).copy(items[:0]) for items in fields]
 
     def fields(self, order: Order) -> list[Array]:
         """`stack` of these rows: the packed fields, then the two that are added."""
-        slots, counts = self._slots(order)
-        picks, lengths = self.members[slots], self.lengths[slots]
+        slots, counts = groups_at(self.bounds, order)
+        packed, lengths = self._read(slots) if len(slots) else (self.empties, slots)
+        self._require_like_empties(packed, slots)
         filled = np.add.reduceat(lengths, counts.cumsum() - counts)
         real = np.arange(self.width) < filled[:, None]
-        packed = self._items(picks, lengths)
         positions = ranges_from(np.zeros_like(lengths), lengths)
         segments = ranges_from(np.ones_like(counts), counts).repeat(lengths)
         added = [moved_like(ids, packed[0]) for ids in (positions, segments)]
@@ -141,89 +166,157 @@ class Packed(Store[Tree]):
             for items, fill in zip([*packed, *added], fills, strict=True)
         ]
 
-    def _items(self, picks: Indices, lengths: Indices) -> list[Array]:
-        if not len(picks):
-            return self.empties
-        fields = self._reader.items(picks, lengths)
-        for path, items, like in zip(
-            self._reader.fills, fields, self.empties, strict=True
-        ):
+    def _require_like_empties(self, fields: list[Array], slots: Indices) -> None:
+        paths = self._reader.fills
+        for path, items, like in zip(paths, fields, self.empties, strict=True):
             if items.dtype != like.dtype or items.shape[1:] != like.shape[1:]:
                 facts = [
                     (self.members.item(0), f"items like {brief(like)}"),
-                    (picks.item(0), f"items like {brief(items[:0])}"),
+                    (self.members.item(slots[0]), f"items like {brief(items[:0])}"),
                 ]
                 repair = "give the field one dtype and item shape in every sample"
                 raise Refusal(facts, repair).inside(*path)
-        return fields
 
-    def read(self, order: Order) -> list[Tree]:
-        rows = zip(*self._table.take(order).values(), strict=True)
-        return list(map(self._table.assemble, rows))
+    @property
+    def table(self) -> Table:
+        return self._table
 
-    def columns(self, order: Order) -> tuple[Table, Order]:
-        return self._table, order
+    def rows(self, order: Order) -> list[Tree]:
+        fields = self._table.group.gatherer(order)(slice(None))
+        return list(map(self._table.assemble, zip(*fields, strict=True)))
+
+    copies = rows
 
     @cached_property
-    def digest(self) -> int:
-        """Of the packing. An excerpt keeps that of the whole."""
-        if self._digest is not None:
-            return self._digest
+    def _digest(self) -> int:
+        if self.digest is not None:
+            return self.digest
         return order_digest(self.members, order_digest(self.bounds))
 
     def evidence(self, order: Order, count: int) -> Iterable[Tree]:
-        yield self.width, self.digest
+        yield self.width, self._digest
         firsts = self.members[self.bounds[spread(order, count)]]
         yield from self.documents.evidence(firsts, count)
 
+    def origins_of(self, order: Order) -> Origins:
+        slots, counts = groups_at(self.bounds, order)
+        return self.documents.origins_of(self.members[slots]).grouped(bounds_of(counts))
+
     def excerpt(self, indices: Indices) -> Store[Tree]:
-        slots, counts = self._slots(indices)
+        slots, counts = groups_at(self.bounds, indices)
         members = self.members[slots]
-        packing = members, bounds_of(counts), self.lengths[slots]
-        documents = self.documents.excerpt(np.sort(members))
-        kept = Packed(
-            documents, self.fill, self.width, *packing, self.empties, self.digest
+        kept = PackedRows(
+            self.documents.excerpt(np.unique(members)),
+            self.fill,
+            self.width,
+            members,
+            bounds_of(counts),
+            self.lengths[slots],
+            None if self.starts is None else self.starts[slots],
+            self.empties,
+            self._digest,
         )
-        return self.excerpted(kept, indices)
-
-    def originals(self) -> Iterable[Hashable]:
-        return self.documents.originals()
-
-    def origins(self, index: int) -> list[tuple[Hashable, int]]:
-        picks = self.members[self.bounds[index] : self.bounds[index + 1]]
-        return [row for at in picks.tolist() for row in self.documents.origins(at)]
-
-    def __reduce__(self) -> Reduced:
-        names = "documents", "fill", "width", "members", "bounds", "lengths", "empties"
-        arguments = {name: getattr(self, name) for name in names}
-        return reduced("packed", **arguments, digest=self._digest)
+        return Excerpt(kept, indices, self.size)
 
 
-class _PackedColumn(Column):
-    """One of `Packed.fields`. They are worked out together."""
+class _PackedColumn(Uniform):
+    """One of `PackedRows.fields`. They are worked out together."""
 
-    def __init__(self, packed: Packed, at: int, like: Array) -> None:
+    def __init__(self, packed: PackedRows, at: int, like: Array) -> None:
+        super().__init__(packed.size, (packed.width, *like.shape[1:]), like)
         self._packed = packed
         self._at = at
-        self.size = packed.size
-        self.row_bytes = packed.width * like.dtype.itemsize
-        label = operations(like).label(like)
-        self.batch_type = type(like)
-        self.layout = _PackedColumn, label, packed.width, tuple(like.shape[1:])
+        self.gather_key = id(packed)
 
-    def rows(self, order: Order) -> Iterable[Tree]:
-        rows: Iterable[Tree] = self._packed.fields(order)[self._at]
-        return rows
-
-    @property
-    def gather_key(self) -> Hashable:
-        return id(self._packed)
-
-    def gatherer(self, columns: Sequence[Column], order: Order) -> Gather:
-        wanted = [column._at for column in cast("Sequence[_PackedColumn]", columns)]
-
+    def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
         def gather(cut: slice) -> list[Array]:
             fields = self._packed.fields(order[cut])
-            return [fields[at] for at in wanted]
+            return [fields[column._at] for column in columns]
 
         return gather
+
+
+class _Documents:
+    """Reads the fields in `fills`: from whole columns, or else sample by sample."""
+
+    def __init__(self, view: View[Tree], fills: Mapping[Path, complex]) -> None:
+        self.view = view
+        self.fills = fills
+        table = view.store.table
+        columns = table.columns if table else {}
+        self._columns: dict[Path, Column] = {}
+        if all(path in columns and columns[path].has_lengths for path in fills):
+            self._columns = {path: columns[path] for path in fills}
+
+    def lengths(self) -> Indices:
+        """Of every document. Its fields must agree."""
+        everything = range(self.view.size)
+        if self._columns:
+            found = {p: c.lengths(self.view.order) for p, c in self._columns.items()}
+            return _agreed(found, everything)
+        starts = everything[::_READ_AT_ONCE]
+        blocks = [everything[start : start + _READ_AT_ONCE] for start in starts]
+        return np.concatenate([np.empty(0, np.intp), *map(self._measured, blocks)])
+
+    def _measured(self, picks: range) -> Indices:
+        found = {}
+        for path, values in self._values(picks).items():
+            with located(path, picks.__getitem__):
+                found[path] = lengths_of(values)
+                if isinstance(values[0], str):
+                    raise Refusal([(0, "text")], "tokenize it first")
+        return _agreed(found, picks)
+
+    def items(
+        self, picks: Indices, whole: Indices, starts: Indices | None, lengths: Indices
+    ) -> list[Array]:
+        """`Column.items` of each field. The documents must still be `whole` long."""
+        if self._columns:
+            order = self.view.inner(picks)
+            return [
+                each.items(order, starts, lengths) for each in self._columns.values()
+            ]
+        fields = []
+        for path, values in self._values(picks).items():
+            with located(path, picks.item):
+                for at in np.flatnonzero(lengths_of(values) != whole).tolist():
+                    problem = f"length {len(values[at])}, but had {whole[at]}"
+                    raise Refusal(
+                        [(at, problem)], "pack only samples that never change"
+                    )
+                if starts is not None:
+                    cuts = map(slice, starts.tolist(), (starts + lengths).tolist())
+                    values = list(map(getitem, values, cuts))
+                fields.append(items_of(values, lengths, self.fills[path]))
+        return fields
+
+    def _values(self, picks: Order) -> dict[Path, list[Tree]]:
+        samples = list(zip(picks, self.view.rows(picks), strict=True))
+        return {
+            path: [_field(sample, path, int(at)) for at, sample in samples]
+            for path in self.fills
+        }
+
+
+def _agreed(found: Mapping[Path, Indices], picks: range) -> Indices:
+    """The lengths of these documents, which every field must have."""
+    (first, lengths), *others = found.items()
+    for path, other in others:
+        for at in np.flatnonzero(lengths != other).tolist():
+            facts = [
+                (picks[at], f"length {lengths[at]} in {field_name(first)}"),
+                (picks[at], f"length {other[at]} in {field_name(path)}"),
+            ]
+            raise Refusal(facts, "pack only fields that are equally long")
+    return lengths
+
+
+def _field(sample: Tree, path: Path, at: int) -> Tree:
+    for key in path:
+        fields = children(sample) if is_node_type(type(sample)) else {}
+        if key not in fields:
+            problem = f"no field {brief(key)}, only {brief(list(fields))}"
+            repair = "name its fields in fill, or give one number"
+            raise Refusal([(at, problem)], repair)
+        sample = fields[key]
+    return sample

@@ -1,4 +1,7 @@
-"""Memory maps: recognise one behind an array, and pickle it as a checked path."""
+"""The memory behind a view: fewer bytes if its rows overlap, or a file's map.
+
+A map pickles as its path, with checksums that tell if the file has changed.
+"""
 
 import mmap
 import os
@@ -9,12 +12,15 @@ from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from .._base.indices import evenly_spaced
 from .._base.stored import StandIn, stored
-from .numpy_arrays import Host
-from .overlap import Bytes, bytes_behind, geometry, viewed
 
+Bytes: TypeAlias = NDArray[np.uint8]
+Strided: TypeAlias = NDArray[np.generic]
 Check: TypeAlias = tuple[int, int, int]  # a start and a stop in a file, and a checksum
 
 _BLOCK = 4096
@@ -26,6 +32,51 @@ _SHARED_MEMORY = "/dev/", "/memfd:", "/SYSV"
 _OPEN: WeakValueDictionary[tuple[object, ...], Bytes] = WeakValueDictionary()
 
 
+def _bytes_behind(array: Strided) -> tuple[Bytes, int]:
+    """All from its lowest byte to its highest, and where its first item is in that."""
+    low, high = byte_bounds(array)
+    corner = [slice(-1, None) if step < 0 else slice(1) for step in array.strides]
+    lowest = np.asarray(array[tuple(corner)]).reshape(1).view(np.uint8)
+    return as_strided(lowest, (high - low,), (1,)), array.ctypes.data - low
+
+
+def footprint(array: Strided) -> int:
+    """How many bytes a copy of it need take."""
+    if not array.size or array.dtype.hasobject:
+        return array.nbytes
+    low, high = byte_bounds(array)
+    return min(array.nbytes, high - low)
+
+
+def overlapping_copy(array: Strided) -> Strided:
+    """The same view of a copy of the bytes behind it."""
+    memory, offset = _bytes_behind(array)
+    return _viewed(memory.copy(), array.shape, array.dtype, offset, array.strides)
+
+
+def overlapping_pickle(array: Strided) -> StandIn:
+    """Unpickles as the same view of a copy of the bytes behind it."""
+    memory, offset = _bytes_behind(array)
+    return StandIn("overlapping view", memory=memory, offset=offset, **_geometry(array))
+
+
+def _geometry(array: Strided) -> dict[str, object]:
+    """What `_viewed` needs beside the memory and the offset."""
+    return {"shape": array.shape, "dtype": array.dtype, "strides": array.strides}
+
+
+@stored("overlapping view")
+def _viewed(
+    memory: Bytes,
+    shape: tuple[int, ...],
+    dtype: np.dtype[np.generic],
+    offset: int,
+    strides: tuple[int, ...],
+) -> Strided:
+    """An array over these bytes."""
+    return np.ndarray(shape, dtype, memory, offset, strides)
+
+
 class Map(NamedTuple):
     """The map that an array lies in."""
 
@@ -35,7 +86,7 @@ class Map(NamedTuple):
     checks: tuple[Check, ...] = ()  # of what must not change while it is in use
 
 
-def map_behind(array: Host) -> Map | None:
+def map_behind(array: Strided) -> Map | None:
     """The map that `array` is a view of, if there is one."""
     if not array.size or array.dtype.hasobject:
         return None
@@ -62,7 +113,7 @@ def _owner(array: object) -> object:
     return array
 
 
-def _numpys_map(array: Host) -> Map | None:
+def _numpys_map(array: Strided) -> Map | None:
     root = _owner(array)
     if not isinstance(root, np.memmap) or not isinstance(root.base, mmap.mmap):
         return None
@@ -75,11 +126,11 @@ def _numpys_map(array: Host) -> Map | None:
     return Map(str(root.filename), address, root.mode != "r", (check,))
 
 
-def _systems_map(array: Host) -> Map | None:
+def _systems_map(array: Strided) -> Map | None:
     """For memory that NumPy does not own, such as a tensor's. Only Linux tells."""
     if isinstance(_owner(array), np.ndarray) or not _SYSTEMS_MAPS.exists():
         return None
-    if len(bytes_behind(array)[0]) < _WORTH_ASKING:
+    if len(_bytes_behind(array)[0]) < _WORTH_ASKING:
         return None
     with _SYSTEMS_MAPS.open("rb") as lines:
         for line in lines:
@@ -101,8 +152,8 @@ def _listed_map(name: str, mode: str, address: int) -> Map | None:
     return Map(name, address, "w" in mode)
 
 
-def _contents(array: Host, file: Map) -> Check:
-    memory, _ = bytes_behind(array)
+def _contents(array: Strided, file: Map) -> Check:
+    memory, _ = _bytes_behind(array)
     start = memory.ctypes.data - file.address
     return start, start + len(memory), _checksum(memory)
 
@@ -115,13 +166,13 @@ def _checksum(memory: Bytes) -> int:
     return crc
 
 
-def by_path(array: Host, file: Map) -> StandIn:
+def by_path(array: Strided, file: Map) -> StandIn:
     """Unpickles as the same bytes of the same file, which has a path."""
     checks = file.checks
     if file.writable:
         checks += (_contents(array, file),)
     where = {"path": file.path, "offset": array.ctypes.data - file.address}
-    return StandIn("mapped region", **where, **geometry(array), checks=checks)
+    return StandIn("mapped region", **where, **_geometry(array), checks=checks)
 
 
 @stored("mapped region")
@@ -132,11 +183,11 @@ def reopen(
     offset: int,
     strides: tuple[int, ...],
     checks: Sequence[Check] = (),
-) -> Host:
+) -> Strided:
     """These bytes of a file, mapped for reading."""
     try:
         memory = _opened(path)
-        array = viewed(memory, shape, dtype, offset, strides)
+        array = _viewed(memory, shape, dtype, offset, strides)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{path} is shorter than when it was mapped; restore the file"
