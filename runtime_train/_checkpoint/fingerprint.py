@@ -17,11 +17,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._arrays.frameworks import framework_of
-from .._base.libraries import Extensible
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree
 from .._base.attributes import attributes
 from .._base.indices import Floats, Order, evenly_spaced, order_digest
+from .._base.libraries import Extensible
 from .._base.refusal import Path
 from .._order.seeds import derive_bytes
 

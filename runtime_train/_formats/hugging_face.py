@@ -12,8 +12,7 @@ from .._base.libraries import Foreign, any_of
 from .._base.refusal import Path, Refusal
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
-from .._storage.columns import columns_of
-from .._storage.columns import file_check, unchanged
+from .._storage.columns import columns_of, file_check, unchanged
 from .._storage.source import source_evidence
 from .._storage.store import Selection
 from .arrow import of_arrow, of_table, refuse_as_rows

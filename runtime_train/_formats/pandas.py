@@ -10,9 +10,9 @@ from .._arrays.trees import HAVE_COPY, holds_containers
 from .._base.display import brief
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.refusal import MISSING, Refusal, UnequalLengths
+from .._checkpoint.fingerprint import plain_data
 from .._collate.protocol import Column
 from .._storage.columns import columns_of
-from .._checkpoint.fingerprint import plain_data
 from .._storage.samples import items_of
 from .._storage.source import require_map_style
 

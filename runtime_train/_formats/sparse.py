@@ -10,11 +10,11 @@ from .._base.indices import Indices, Order, as_indices
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.refusal import Refusal, require_alike
 from .._base.stored import stored
+from .._checkpoint.fingerprint import plain_data
 from .._collate.pad_rows import take_rows
 from .._collate.protocol import Column
 from .._collate.stack import stack_objects
 from .._storage.columns import columns_of
-from .._checkpoint.fingerprint import plain_data
 from .._storage.source import require_map_style
 
 _is_sparse = any_of("scipy.sparse", "spmatrix", "sparray")

@@ -7,10 +7,10 @@ from .._arrays.trees import Assemble, custom_assembler, flatten
 from .._base.indices import Order, as_indices
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.stored import stored
+from .._checkpoint.fingerprint import plain_data
 from .._collate.protocol import Column
 from .._storage.columns import columns_of
 from .._storage.dense import row_count
-from .._checkpoint.fingerprint import plain_data
 from .._storage.samples import items_of
 from .._storage.source import reads_together, require_map_style
 

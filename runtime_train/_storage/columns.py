@@ -9,13 +9,13 @@ from .._base.indices import Indices, Order, evenly_spaced, spread
 from .._base.libraries import Extensible, any_of, refuse
 from .._base.refusal import Path, Refusal, field_name, located
 from .._base.stored import stored
+from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._collate.protocol import Column, Table
 from .dense import column_of, file_behind
 from .origins import Origins
 from .ragged import Ragged
-from .._checkpoint.fingerprint import Fingerprint, fingerprint
-from .view import View
 from .store import Excerpt, Items, Selection, Store
+from .view import View
 
 _READ_AHEAD_BYTES = 2**20  # a row that is kept pins no more than this
 _PROBED_BYTES = 2**24
@@ -167,5 +167,3 @@ def unchanged(column: Column, pickled: tuple[int, ...], name: str) -> Column:
             "restore it, or build the dataset again"
         )
     return column
-
-

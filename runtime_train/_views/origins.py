@@ -1,10 +1,8 @@
 """`origins`: from a sample back to its rows in the original data."""
 
-from bisect import bisect_right
 from typing import NamedTuple, SupportsIndex
 
 from .._base.arguments import position
-from .._base.indices import as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._storage.samples import view_of
 from ..dataset import Dataset, require_dataset
