@@ -113,17 +113,14 @@ def test_a_mixture_keeps_its_shares_and_repeats_nothing_early(
     sizes, weights = map(np.array, zip(*parts, strict=True))
     sampler = mixture(sizes, weights, count)
     run = run_of(sampler, sizes.sum(), batch_size, seed, epochs=8, drop_last=drop_last)
-    drawn = np.concatenate([step.indices for step in run])
-    owners = sizes.cumsum().searchsorted(drawn, "right")
-    for part, (size, share) in enumerate(
-        zip(sizes, weights / weights.sum(), strict=True)
-    ):
-        prefixes = (owners == part).cumsum() - share * np.arange(1, len(drawn) + 1)
-        assert abs(prefixes).max() < len(parts)
-        own = drawn[owners == part].tolist()
-        passes = [own[at : at + size] for at in range(0, len(own), size)]
-        assert all(len(set(each)) == len(each) for each in passes)
-        assert share or not own
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    times = np.zeros(sizes.sum(), int)
+    for step in run:
+        np.add.at(times, list(step.indices), 1)
+        given = np.bincount(owners, times)
+        assert abs(given - weights / weights.sum() * times.sum()).max() < len(parts)
+        assert all(np.ptp(times[owners == part]) <= 1 for part in range(len(parts)))
+        assert not given[weights == 0].any()
 
 
 @pytest.mark.parametrize("weights", [[50, 30, 20], [0.5, 0.3, 0.2]])
@@ -199,4 +196,9 @@ def test_batches_under_a_budget_come_in_a_random_order():
 )
 def test_the_new_draws_are_pinned(sampler, size, pinned):
     run = run_of(sampler, size, 6, seed=7, epochs=2)
-    assert [run[0].indices, run[len(run) // 2].indices] == pinned
+    drawn = [run[0].indices, run[len(run) // 2].indices]
+    if hasattr(sampler, "shares"):  # a step's samples are pinned, and then their order
+        assert list(map(sorted, drawn)) == list(map(sorted, pinned))
+        assert [pinned[0].index(x) for x in drawn[0]] == [4, 3, 1, 0, 5, 2]
+    else:
+        assert drawn == pinned

@@ -9,19 +9,18 @@ from .result import Err, Ok, Result, ResultError, tag_error
 # isort: split
 # What is built on it.
 from . import _formats  # noqa: F401 (which registers other libraries)
+from ._checkpoint.sealed import Checkpoint
 from ._collate.pad import pad
 from ._collate.pad_rows import pad_rows
 from ._collate.protocol import Collate
 from ._collate.stack import stack
 from ._order.lengths import by_length
 from ._order.mixture import mixture
-from ._order.reshuffled import reshuffled
-from ._order.samplers import balanced, in_order, weighted
+from ._order.samplers import balanced, in_order, reshuffled, weighted
 from ._order.shard import Idle, Shard
-from ._run.checkpoint import Checkpoint
-from ._run.recipe import Transform
+from ._run.epochs import Sampler
+from ._run.pipeline import Transform
 from ._run.run import Run
-from ._run.schedule import Sampler
 from ._run.step import MicroStep, Step
 from ._storage.batches import Batches
 from ._storage.source import MapStyle

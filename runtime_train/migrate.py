@@ -131,7 +131,8 @@ def _epoch(plan: Old, order: Old) -> Run[Tree]:
 
 
 def _step(run: Run[Tree], index: int) -> Step[Tree]:
-    return Step(run[-1]._stage, index)
+    numbers = run._phases.epoch_steps(run[-1].epoch)
+    return next(run._steps(numbers[index:]))
 
 
 def _pytorch_class(name: str) -> type | None:

@@ -165,8 +165,8 @@ def test_damage_to_any_field_is_named(field):
 
 def test_a_newer_format_asks_for_an_upgrade():
     assert (
-        "has format 3, and this version reads up to format 2; upgrade"
-        in RUN.resume({"format": 3}).message
+        "has format 4, and this version reads up to format 3; upgrade"
+        in RUN.resume({"format": 4}).message
     )
 
 

@@ -1,6 +1,7 @@
 """`Run`: bad input, transforms, and how much work a step costs."""
 
 import itertools
+import time
 
 import attrs
 import numpy as np
@@ -23,7 +24,6 @@ from runtime_train import (
     stack,
     weighted,
 )
-from runtime_train._run import checkpoint, schedule
 
 from .support import notes
 
@@ -75,12 +75,12 @@ def sampled(sampler):
         (lambda: mixture([5, 0], [1, 1]), ValueError, "part 1 .* has size 0"),
         (lambda: mixture([2, 3], [0, 0]), ValueError, "weights are all zero"),
         (lambda: mixture([2, 3], [1, -1]), ValueError, "-1 at part 1"),
-        (lambda: mixture([2, 3], [1]), ValueError, "1 weights for 2 sizes"),
+        (lambda: mixture([2, 3], [1]), ValueError, "1 weights for 2 parts"),
         (lambda: mixture([], []), ValueError, "one value for each part"),
         (
-            lambda: mixture([DS, DS], [1, 1]),
+            lambda: mixture([DS, 5], [1, 1]),
             TypeError,
-            "a size in sizes must be an int",
+            "not a Dataset must be an int",
         ),
         (lambda: sampled(mixture([2, 2], [1, 1])), ValueError, "add up to 4, but .* 5"),
         (
@@ -146,7 +146,9 @@ def test_bad_input_is_refused_with_its_repair(make, kind, message):
 def test_a_sampler_whose_count_changes_is_refused():
     counts = itertools.count(2)
     run = Run(LOADER, list, epochs=2, sampler=lambda *_: range(next(counts)))
-    with pytest.raises(ValueError, match="3 indices in epoch 1 but 2 in epoch 0"):
+    with pytest.raises(
+        ValueError, match="3 indices in epoch 1 but 2 indices in epoch 0"
+    ):
         list(run)
 
 
@@ -237,31 +239,24 @@ def test_stacked_needs_steps_of_one_shape():
     assert Run(loader, pad(0, length=2)).stacked().unwrap()[0].shape == (2, 2, 2)
 
 
-def calls_of(monkeypatch, module, name):
-    calls, real = [], getattr(module, name)
-    monkeypatch.setattr(
-        module, name, lambda *arguments: calls.append(arguments) or real(*arguments)
-    )
-    return calls
+def seconds(f):
+    start = time.process_time()
+    f()
+    return time.process_time() - start
 
 
-def test_reaching_a_step_shuffles_once_an_epoch_and_nearby_steps_do_not_replay(
-    monkeypatch,
-):
-    shuffles = calls_of(monkeypatch, schedule, "shuffled_order")
+def test_steps_near_a_late_one_do_not_replay_the_shuffles_that_reached_it():
     run = Run(DataLoader(DS, 2, shuffle=True), list, epochs=10**15)
-    assert (len(run), len(run[5:]), len(shuffles)) == (3 * 10**15, 3 * 10**15 - 5, 0)
-    assert (run[300].epoch, len(shuffles)) == (100, 101)
-    assert [run[n].epoch for n in (301, 299, 302, 298, 300)] == [100, 99, 100, 99, 100]
-    assert len(shuffles) == 102
+    assert (len(run), len(run[5:])) == (3 * 10**15, 3 * 10**15 - 5)
+    reaching = seconds(lambda: run[30_000].batch)
+    nearby = seconds(lambda: [run[30_000 + n].batch for n in (1, -1, 3, -4, 0)])
+    assert nearby < reaching / 10
 
 
-def test_the_digest_is_taken_once_an_epoch_and_the_fingerprint_once(monkeypatch):
-    digests = calls_of(monkeypatch, checkpoint, "digest")
-    probes = calls_of(monkeypatch, checkpoint, "fingerprint")
-    run = Run(LOADER, list, epochs=2)
-    assert len({run[n].checkpoint()["checksum"] for n in range(6)}) == 6
-    assert (len(digests), len(probes)) == (2, 1)
+def test_only_an_epochs_first_checkpoint_takes_time_in_its_size():
+    loader = DataLoader(Dataset.of_arrays(np.arange(4 * 10**6)), 4, shuffle=True)
+    first, *others = itertools.islice(Run(loader, stack), 20)
+    assert seconds(first.checkpoint) > seconds(lambda: [s.checkpoint() for s in others])
 
 
 def test_two_reads_of_a_step_are_equal_only_if_their_batches_are():

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
-from .._base.indices import Indices
+from .._base.indices import Indices, as_ints
 
 
 def batch_count(size: int, batch_size: int, drop_last: bool) -> int:
@@ -22,8 +22,8 @@ class Even(NamedTuple):
     """The first `stop` positions, in batches of one size but for a short last one.
 
     >>> cuts = Even.of(5, 2, drop_last=False)
-    >>> cuts.steps, cuts.cut(1), cuts.cut(2)
-    (3, slice(2, 4, None), slice(4, 5, None))
+    >>> cuts.steps, cuts.between(range(1, 3))
+    (3, [2, 4, 5])
     """
 
     stop: int
@@ -36,26 +36,23 @@ class Even(NamedTuple):
         steps = batch_count(size, batch_size, drop_last)
         return Even(min(size, steps * batch_size), batch_size, steps)
 
-    @property
-    def smallest(self) -> int:
-        """The size of the smallest batch."""
-        return self.stop - (self.steps - 1) * self.batch_size
+    def smallest(self, steps: int) -> int:
+        """The size of the smallest of the first `steps` batches."""
+        before_last = (min(steps, self.steps) - 1) * self.batch_size
+        return min(self.batch_size, self.stop - before_last)
 
     @property
     def largest(self) -> int:
         """The size of the largest batch."""
         return min(self.batch_size, self.stop)
 
-    def cut(self, index: int) -> slice:
-        """The positions of batch `index`."""
-        stop, size, _ = self
-        start = index * size
-        if start + size < stop:
-            return slice(start, start + size)
-        return slice(start, stop)
+    def between(self, batches: range) -> list[int]:
+        """Where each of these batches begins, and where the last one ends."""
+        stop = min(batches.stop * self.batch_size, self.stop)
+        return [*range(batches.start * self.batch_size, stop, self.batch_size), stop]
 
     def each(self, indices: range) -> Iterator[slice]:
-        """`cut` of each, with no call. The last batch's may reach past the order."""
+        """The positions of each. The last batch's may reach past the order."""
         size = self.batch_size
         starts = range(indices.start * size, indices.stop * size, indices.step * size)
         return map(slice, starts, count(starts.start + size, starts.step))
@@ -64,7 +61,7 @@ class Even(NamedTuple):
         """Which batches have more than `size` samples."""
         if self.largest <= size:
             return range(0)
-        return range(self.steps - (self.smallest <= size))
+        return range(self.steps - (self.smallest(self.steps) <= size))
 
 
 @attrs.frozen(eq=False)
@@ -78,19 +75,18 @@ class Uneven:
         """How many batches there are."""
         return len(self.bounds) - 1
 
-    @property
-    def smallest(self) -> int:
-        """The size of the smallest batch."""
-        return int(np.diff(self.bounds).min())
+    def smallest(self, steps: int) -> int:
+        """The size of the smallest of the first `steps` batches."""
+        return int(np.diff(self.bounds[: steps + 1]).min())
 
     @property
     def largest(self) -> int:
         """The size of the largest batch."""
         return int(np.diff(self.bounds).max())
 
-    def cut(self, index: int) -> slice:
-        """The positions of batch `index`."""
-        return slice(self.bounds.item(index), self.bounds.item(index + 1))
+    def between(self, batches: range) -> list[int]:
+        """Where each of these batches begins, and where the last one ends."""
+        return as_ints(self.bounds[batches.start : batches.stop + 1])
 
     def larger_than(self, size: int) -> Indices:
         """Which batches have more than `size` samples."""

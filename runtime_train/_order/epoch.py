@@ -1,63 +1,142 @@
 """`Epoch`: an order with its cuts. Every batch is one cut of one of these."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from typing import Any, Protocol, SupportsIndex, overload
 
+import attrs
+import numpy as np
+
+from .._base.arguments import position
 from .._base.indices import (
     Indices,
     Order,
     as_indices,
     as_ints,
+    bounds_of,
     evenly_spaced,
     order_digest,
+    own_indices,
 )
-from .cuts import Cuts, Uneven
+from .cuts import Cuts, Even, Uneven
 
-_BLOCK = 2**14  # computing this many indices costs little more for each than a million
+BLOCK = 2**14  # computing this many indices costs little more for each than a million
 _PROBED = 1024
 
 
-class Computed:
+class Settings(Protocol):
+    """What an epoch depends on, of a `DataLoader`."""
+
+    @property
+    def dataset(self) -> Sized: ...
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def drop_last(self) -> bool: ...
+
+
+class Computed(Sequence[int]):
     """An order that is a function of the position, worked out a block at a time.
 
     The latest block is one tuple, replaced whole, so threads can only repeat work.
     """
 
-    def __init__(self, size: int, at: Callable[[Indices], Indices]) -> None:
+    def __init__(
+        self, size: int, at: Callable[[Indices], Indices], in_turns: bool = False
+    ) -> None:
         self.size = size
         self.at = at
+        self.in_turns = (
+            in_turns  # if it follows a pattern, which ranks must not inherit
+        )
         self._block: tuple[int, Order] = (0, range(0))
 
     def __len__(self) -> int:
         return self.size
 
     def __iter__(self) -> Iterator[int]:
-        for start in range(0, self.size, _BLOCK):
-            yield from as_ints(self[start : start + _BLOCK])
+        for start in range(0, self.size, BLOCK):
+            yield from as_ints(self[start : start + BLOCK])
 
-    def __getitem__(self, cut: slice) -> Order:
-        start, stop, _ = cut.indices(self.size)
+    def __array__(self, dtype: object = None, copy: object = None) -> Indices:
+        return self.at(np.arange(self.size))
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, key: slice) -> Any: ...
+    def __getitem__(self, key: SupportsIndex | slice) -> int | Order:
+        if not isinstance(key, slice):
+            at = position(key, self.size, "indices", "; pass it to numpy.asarray first")
+            return int(self[at : at + 1][0])
+        wanted = range(self.size)[key]
+        if wanted.step != 1 or not wanted:
+            return self.at(as_indices(wanted))
         first, block = self._block
-        if start < first or stop > first + len(block):
-            first = start
-            end = min(max(stop, start + _BLOCK), self.size)
+        if wanted.start < first or wanted.stop > first + len(block):
+            first = wanted.start
+            end = min(max(wanted.stop, first + BLOCK), self.size)
             block = self.at(as_indices(range(first, end)))
             self._block = first, block
-        return block[start - first : stop - first]
+        return block[wanted.start - first : wanted.stop - first]
 
 
-class Epoch(NamedTuple):
-    """Indices into a dataset, dropped ones included, and where they are cut."""
+@attrs.frozen(eq=False)
+class Epoch(Sequence[Order]):
+    """Indices into a dataset, dropped ones included, as a sequence of batches."""
 
     order: Order | Computed
     cuts: Cuts
 
+    @staticmethod
+    def cut_evenly(order: Order | Computed, loader: Settings) -> "Epoch":
+        """At the loader's batch size."""
+        return Epoch(order, Even.of(len(order), loader.batch_size, loader.drop_last))
 
-def digest(epoch: Epoch) -> int:
-    """31 bits that tell epochs apart. A computed order is probed, not read through."""
-    order, cuts = epoch
-    if isinstance(order, Computed):
-        order = order.at(evenly_spaced(len(order), _PROBED))
-    if isinstance(cuts, Uneven):
-        return order_digest(order, order_digest(cuts.bounds))
-    return order_digest(order)
+    def __len__(self) -> int:
+        return self.cuts.steps
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> Order: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Order]: ...
+    def __getitem__(self, key: SupportsIndex | slice) -> Order | list[Order]:
+        if isinstance(key, slice):
+            return [self[at] for at in range(len(self))[key]]
+        at = position(key, len(self), "batches")
+        return self.order[slice(*self.cuts.between(range(at, at + 1)))]
+
+    def digest(self) -> int:
+        """31 bits that tell epochs apart. A computed order is only probed."""
+        order = self.order
+        if isinstance(order, Computed):
+            order = order.at(evenly_spaced(len(order), _PROBED))
+        if isinstance(self.cuts, Uneven):
+            return order_digest(order, order_digest(self.cuts.bounds))
+        return order_digest(order)
+
+
+def epoch_from(drawn: Any, loader: Settings) -> Epoch:
+    """What a sampler gave, which is indices or batches of them, as a private copy."""
+    if isinstance(drawn, Computed):
+        return Epoch.cut_evenly(drawn, loader)
+    if not isinstance(drawn, Epoch):
+        if isinstance(drawn, Iterable) and not hasattr(drawn, "tolist"):
+            drawn = drawn if isinstance(drawn, range) else list(drawn)
+        first = next(iter(drawn), None) if isinstance(drawn, Iterable) else None
+        if not isinstance(first, Iterable) or getattr(first, "ndim", None) == 0:
+            return Epoch.cut_evenly(own_indices("the sampler's draw", drawn), loader)
+        batches = [own_indices("a batch of the sampler", batch) for batch in drawn]
+        drawn = Epoch(np.concatenate(batches), Uneven(bounds_of(map(len, batches))))
+    if loader.drop_last:
+        raise ValueError(
+            "the sampler gives its own batches, so none is short; turn drop_last off"
+        )
+    if drawn.cuts.largest > loader.batch_size:
+        raise ValueError(
+            f"the sampler gave a batch of {drawn.cuts.largest}, but batch_size is "
+            f"{loader.batch_size}; raise batch_size to the most that it can give"
+        )
+    epoch: Epoch = drawn
+    return epoch

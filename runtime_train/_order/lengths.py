@@ -15,9 +15,8 @@ from .._base.indices import Floats, Indices, bounds_of, ranges_from
 from .._base.stored import stored
 from . import draws
 from .cuts import Uneven
-from .epoch import Epoch
+from .epoch import Epoch, Settings
 from .per_sample import numbers, require_one_each
-from .samplers import Settings
 
 Ranks: TypeAlias = NDArray[np.integer]  # each length's place among the distinct ones
 
@@ -74,11 +73,6 @@ class ByBudget(ByValue):
 
     def __call__(self, loader: Settings, rng: Generator) -> Epoch:
         require_one_each("lengths", self.ranks, loader.dataset)
-        if loader.drop_last:
-            raise ValueError(
-                "under a budget, batches of any size are full, and drop_last would "
-                "lose the shortest samples every epoch; turn drop_last off"
-            )
         order = draws.permutation(rng, len(self.ranks))
         longest_first = order[self.ranks[order].argsort(kind="stable")][::-1]
         bounds = self._bounds(loader.batch_size)

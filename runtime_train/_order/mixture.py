@@ -1,24 +1,24 @@
 """`mixture`: parts of a dataset interleaved in exact shares."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from fractions import Fraction
-from functools import partial
-from typing import SupportsIndex
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, SupportsIndex
 
 import attrs
 import numpy as np
 from numpy.random import Generator
 
 from .._base.arguments import natural
-from .._base.indices import Indices, Order, bounds_of, compose, evenly_spaced
-from .._base.stored import stored
+from .._base.indices import Indices, bounds_of
+from .._base.stored import Reduced, reduced, stored
 from .cuts import Even
 from .draws import Words
-from .epoch import Computed
+from .epoch import Computed, Settings
 from .per_sample import shares
 from .permutations import permuted, subkeys
-from .samplers import Settings, draw_count
+from .samplers import draw_count
 from .seeds import derive_rng, epoch_of
 
 _HALF = np.uint64(32)
@@ -26,26 +26,40 @@ _LOW = np.uint64(2**32 - 1)
 
 
 def mixture(
-    sizes: Iterable[SupportsIndex], weights: Iterable[object], count: int | None = None
+    parts: Iterable[Sized] | Iterable[SupportsIndex],
+    weights: Iterable[object],
+    count: int | None = None,
 ) -> "Mixture":
-    """`count` samples an epoch from a `concat` of parts of these sizes.
+    """`count` samples an epoch from a `concat` of these datasets, or of these sizes.
 
-    In every prefix of the run, a part's share is off by fewer samples than there are
-    parts. A part repeats nothing until all of it has been drawn, across epochs too.
+    After every step, a part's share is off by fewer samples than there are parts.
+    A part repeats nothing until all of it has been drawn, across epochs too.
     """
-    own_sizes = tuple(natural("a size in sizes", size) for size in sizes)
-    if 0 in own_sizes:
+    given: tuple[Any, ...] = tuple(parts)
+    datasets = given if all(hasattr(part, "split_at") for part in given) else ()
+    given = tuple(map(len, datasets)) or given
+    sizes = tuple(natural("a part that is not a Dataset", size) for size in given)
+    if 0 in sizes:
         raise ValueError(
-            f"part {own_sizes.index(0)} of the mixture has size 0, so nothing can be "
-            "drawn from it; leave it out of sizes and weights"
+            f"part {sizes.index(0)} of the mixture has size 0, so nothing can be "
+            "drawn from it; leave it out of parts and weights"
         )
     own_shares = shares("weights", weights)
-    if len(own_shares) != len(own_sizes):
+    if len(own_shares) != len(sizes):
         raise ValueError(
-            f"there are {len(own_shares)} weights for {len(own_sizes)} sizes; "
-            "give one of each for every part"
+            f"there are {len(own_shares)} weights for {len(sizes)} parts; "
+            "give one for each part"
         )
-    return Mixture(own_sizes, own_shares, draw_count(count, sum(own_sizes)))
+    return Mixture(sizes, own_shares, draw_count(count, sum(sizes)), datasets)
+
+
+class Start(NamedTuple):
+    """Where in a run a mixture takes over."""
+
+    epoch: int = 0
+    position: int = 0  # in that epoch
+    drawn: int = 0  # how far the stream has come by then
+    offsets: tuple[int, ...] = ()  # what each part has given, less its share of `drawn`
 
 
 @stored("mixture")
@@ -56,62 +70,95 @@ class Mixture:
     sizes: tuple[int, ...]
     shares: tuple[Fraction, ...]
     count: int
+    datasets: tuple[Any, ...] = attrs.field(default=(), eq=False, repr=False)
+    start: Start = attrs.field(default=Start(), repr=False)
 
     def __call__(self, loader: Settings, rng: Generator) -> Computed:
         if sum(self.sizes) != len(loader.dataset):
             raise ValueError(
                 f"the mixture's sizes add up to {sum(self.sizes)}, but the dataset has "
                 f"{len(loader.dataset)} samples; split each part first, then concat "
-                "them and give their sizes"
+                "them and mix those"
             )
-        # The next epoch begins with the samples that this one drops.
-        used = Even.of(self.count, loader.batch_size, loader.drop_last).stop
-        start = epoch_of(rng) * used
-        if start + self.count > 2**63:
+        first = self._drawn_before(loader, epoch_of(rng))
+        if first + self.count > 2**63:
             raise ValueError("a mixture can draw at most 2**63 samples in a run")
-        keys = derive_rng("mixture", loader.seed).bit_generator.random_raw(
-            len(self.sizes)
+        bits = derive_rng("mixture", loader.seed).bit_generator
+        at = partial(self._at, bits.random_raw(len(self.sizes)), first)
+        return Computed(self.count, at, in_turns=len(self.sizes) > 1)
+
+    def _drawn_before(self, loader: Settings, epoch: int) -> int:
+        """An epoch begins with the samples that the one before it dropped."""
+        start = self.start
+        if epoch == start.epoch:
+            return start.drawn - start.position
+        rest, whole = (
+            Even.of(count, loader.batch_size, loader.drop_last).stop
+            for count in (max(self.count - start.position, 0), self.count)
         )
-        return Computed(self.count, partial(_Stream(self, keys).at, start))
+        return start.drawn + rest + (epoch - start.epoch - 1) * whole
 
-    def require_parts(self, sizes: Sequence[int], order: Order) -> None:
-        """Refuse parts of these sizes that `order` does not keep apart."""
-        if len(sizes) < 2 or sorted(sizes) != sorted(self.sizes):
-            return
-        positions = evenly_spaced(len(order), 256)
-        ours = bounds_of(self.sizes).searchsorted(positions, "right").tolist()
-        theirs = bounds_of(sizes).searchsorted(compose(order, positions), "right")
-        if len(set(zip(ours, theirs.tolist(), strict=True))) > len(set(ours)):
-            raise ValueError(
-                "the dataset's parts are shuffled, or joined in another order than "
-                "sizes, so the shares would be wrong; pass the concat as it is"
-            )
+    def _at(self, keys: Words, first: int, positions: Indices) -> Indices:
+        """The index drawn at each of these positions after the stream's `first`."""
+        parts, turns = _dealer(self.shares).deal(positions + first)
+        if self.start.offsets:
+            turns += np.array(self.start.offsets)[parts]
+        sizes = np.array(self.sizes)[parts]
+        passes, places = np.divmod(turns, sizes)
+        own = permuted(subkeys(keys[parts], passes), sizes, places)
+        indices: Indices = bounds_of(self.sizes)[parts] + own
+        return indices
+
+    def from_epoch(self, epoch: int) -> "Mixture":
+        """It, taking over from another kind of sampler. Each part has a new order."""
+        offsets = tuple(epoch * size for size in self.sizes)
+        return attrs.evolve(self, start=Start(epoch, offsets=offsets))
+
+    def progress(self, loader: Settings, epoch: int, position: int) -> list[int]:
+        """How far the stream has come at this place, and then each part."""
+        drawn = self._drawn_before(loader, epoch) + position
+        given = _dealer(self.shares).dealt(drawn)
+        for part, offset in enumerate(self.start.offsets):
+            given[part] += offset
+        return [drawn, *given]
+
+    def going_on(self, progress: list[int], epoch: int, position: int) -> "Mixture":
+        """It, taking over at this place from a mixture that made this progress."""
+        drawn, *given = progress
+        given += [0] * (len(self.sizes) - len(given))
+        dealt = _dealer(self.shares).dealt(drawn)
+        offsets = tuple(a - b for a, b in zip(given, dealt, strict=True))
+        return attrs.evolve(self, start=Start(epoch, position, drawn, offsets))
+
+    def __reduce__(self) -> Reduced:
+        return reduced(
+            "mixture", sizes=self.sizes, shares=self.shares, count=self.count
+        )
 
 
-class _Stream:
-    """Positions are dealt to the parts down a binary tree, by `floor(p * share)`.
+class _Dealer:
+    """Deals positions to the parts down a binary tree, by `floor(p * share)`.
 
-    Each level puts a count off by less than one, and the tree has log2(parts) levels.
+    Each level puts the count in any stretch off by less than one, and the tree has
+    log2(parts) levels.
     """
 
-    def __init__(self, mixture: Mixture, keys: Words) -> None:
-        self._keys = keys
-        self._sizes = np.array(mixture.sizes)
-        self._starts = bounds_of(mixture.sizes)
-        drawn = [part for part, share in enumerate(mixture.shares) if share]
+    def __init__(self, shares: Sequence[Fraction]) -> None:
+        self._parts = len(shares)
+        drawn = [part for part, share in enumerate(shares) if share]
         # Empty leaves go first, as a first child's share can be 0 but not 1.
         empty = 2 ** (len(drawn) - 1).bit_length() - len(drawn)
         self._leaves = np.array([0] * empty + drawn)
-        level = [Fraction(0)] * empty + [mixture.shares[part] for part in drawn]
+        level = [Fraction(0)] * empty + [shares[part] for part in drawn]
         self._levels: list[Words] = []
         while len(level) > 1:
             pairs = list(zip(level[::2], level[1::2], strict=True))
             self._levels.insert(0, np.array(list(map(_first_share, pairs)), np.uint64))
             level = [first + second for first, second in pairs]
 
-    def at(self, start: int, positions: Indices) -> Indices:
-        """The index drawn at each of these positions after `start`."""
-        turns = (positions + start).astype(np.uint64)  # among those that reach the node
+    def deal(self, positions: Indices) -> tuple[Indices, Indices]:
+        """The part that each position goes to, and how many went there before it."""
+        turns = positions.astype(np.uint64)  # among those that reach the node
         nodes = np.zeros_like(positions)
         for first_shares in self._levels:
             share = first_shares[nodes]
@@ -120,12 +167,19 @@ class _Stream:
             is_second = fraction + share >= fraction  # no carry, so the floor stays
             turns = np.where(is_second, turns - firsts, firsts)
             nodes = 2 * nodes + is_second
-        parts = self._leaves[nodes]
-        sizes = self._sizes[parts]
-        passes, places = np.divmod(turns.astype(np.intp), sizes)
-        keys = subkeys(self._keys[parts], passes)
-        indices: Indices = self._starts[parts] + permuted(keys, sizes, places)
-        return indices
+        return self._leaves[nodes], turns.astype(np.intp)
+
+    def dealt(self, count: int) -> list[int]:
+        """How many of the first `count` positions each part gets."""
+        counts = np.array([count], np.uint64)
+        for first_shares in self._levels:
+            firsts = _high_product(counts, first_shares)
+            counts = np.column_stack([firsts, counts - firsts]).ravel()
+        by_part = dict(zip(self._leaves.tolist(), counts.tolist(), strict=True))
+        return [by_part.get(part, 0) for part in range(self._parts)]
+
+
+_dealer = lru_cache(8)(_Dealer)
 
 
 def _first_share(pair: Sequence[Fraction]) -> int:

@@ -92,3 +92,15 @@ def _hashed(half: Halves, key: tuple[Halves, Halves], multiplier: Halves) -> Hal
     hashed += key[1]
     hashed *= np.uint32(0x846CA68B)
     return hashed
+
+
+def shuffled_within(key: Words, positions: Indices, sizes: Indices) -> Indices:
+    """The rows `0 .. len(positions)-1`, each run of these sizes in a random order.
+
+    A row is ranked by a hash of its position, so other runs have no effect on it.
+    """
+    runs = np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes)  # at most 2**15
+    words = subkeys(key, positions) >> np.uint64(47) | runs << np.uint64(17)
+    words = words << np.uint64(32) | np.arange(len(positions), dtype=np.uint64)
+    words.sort()
+    return words.astype(np.uint32).astype(np.intp)

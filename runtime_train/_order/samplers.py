@@ -3,8 +3,9 @@
 The built-in ones are records, so that runs pickle and compare.
 """
 
-from collections.abc import Iterable, Sized
-from typing import Protocol, SupportsIndex
+from collections.abc import Iterable
+from functools import partial
+from typing import SupportsIndex
 
 import attrs
 import numpy as np
@@ -16,20 +17,19 @@ from .._base.display import brief
 from .._base.indices import Floats, Indices, own_indices
 from .._base.stored import stored
 from . import draws
+from .epoch import Computed, Settings
 from .per_sample import classes, numbers, require_one_each
+from .permutations import permuted
+
+_SORTED_UP_TO = 2**18  # up to here a whole order takes a few milliseconds
 
 
-class Settings(Protocol):
-    """What the built-in samplers read of a `DataLoader`."""
+def reshuffled() -> "Reshuffled":
+    """Every sample once, in an order that is independent for each seed and epoch.
 
-    @property
-    def dataset(self) -> Sized: ...
-    @property
-    def batch_size(self) -> int: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def drop_last(self) -> bool: ...
+    Time and memory to reach a step depend on neither the epoch nor the dataset's size.
+    """
+    return Reshuffled()
 
 
 def in_order(indices: Iterable[SupportsIndex]) -> "InOrder":
@@ -70,6 +70,19 @@ def draw_count(count: int | None, default: int) -> int:
     if count is None:
         return default
     return natural("count", count, 1)
+
+
+@stored("reshuffled")
+@attrs.frozen
+class Reshuffled:
+    """The sampler that `reshuffled` makes."""
+
+    def __call__(self, loader: Settings, rng: Generator) -> Indices | Computed:
+        size = len(loader.dataset)
+        if size <= _SORTED_UP_TO:
+            return draws.permutation(rng, size)
+        key = rng.bit_generator.random_raw(1)
+        return Computed(size, partial(permuted, key, np.array([size])))
 
 
 @stored("in_order")

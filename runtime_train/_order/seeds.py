@@ -29,6 +29,13 @@ def derive_rng(purpose: str, *numbers: int) -> np.random.Generator:
     return np.random.Generator(bits)
 
 
+def derive_rngs(
+    purpose: str, seed: int, epoch: int, positions: list[int]
+) -> list[np.random.Generator]:
+    """`derive_rng` for each position."""
+    return [derive_rng(purpose, seed, epoch, position) for position in positions]
+
+
 def epoch_of(rng: np.random.Generator) -> int:
     """The epoch that a run made a sampler's generator for."""
     key = rng.bit_generator.seed_seq

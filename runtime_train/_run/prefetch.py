@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from .._arrays.trees import Tree
 from .._seeding.global_generators import GeneratorsNeededError, call_unseeded
-from .step import Step, built
+from .step import Step, with_batches
 
 # Starts on a step, and gives a function that waits for it to have its batch.
 Start: TypeAlias = Callable[[Step[Tree]], Callable[[], Step[Tree]]]
@@ -63,7 +63,7 @@ def on_threads(count: int, k: int) -> Iterator[Start]:
     def start(step: Step[Tree]) -> Callable[[], Step[Tree]]:
         if next(is_first, False):
             return partial(_built_and_watched, step, k)
-        return pool.submit(built, step, k).result
+        return pool.submit(_built, step, k).result
 
     try:
         yield start
@@ -71,11 +71,17 @@ def on_threads(count: int, k: int) -> Iterator[Start]:
         pool.shutdown(cancel_futures=True)
 
 
+def _built(step: Step[Tree], k: int) -> Step[Tree]:
+    """The same step, with the batches of `split(k)` built anew."""
+    block, at = step._block, step._at
+    return with_batches(step, [block.build(at, part) for part in block.parts(at, k)])
+
+
 def _built_and_watched(step: Step[Tree], k: int) -> Step[Tree]:
     """It has more than one try, as an import or another thread may draw just once."""
     for _ in range(3):
         with suppress(GeneratorsNeededError):
-            return call_unseeded(built, step, k)
+            return call_unseeded(_built, step, k)
     raise RuntimeError(
         "a source, transform or collate (or some other thread) keeps drawing from a "
         "global generator, which threads share, so the batches would not replay; draw "

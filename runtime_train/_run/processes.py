@@ -1,120 +1,177 @@
-"""Prefetching in processes. Each gets the data once, and then only indices."""
+"""Prefetching in processes. Each gets the data once, and then only indices.
+
+Everything goes through a pair of sockets, so nothing is left behind however a job ends.
+"""
 
 import multiprocessing
 import os
 import pickle
-import shutil
 import signal
+import socket
 import sys
-import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from itertools import cycle
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from .._arrays.trees import Tree
-from .._base.indices import Order
 from .._seeding.held_generators import Seeder
-from .global_batch import MakeBatch
+from .pipeline import BatchRows, Builder
 from .prefetch import Start
-from .step import Step, global_batch_of, with_batches
+from .step import Step, rows_of, with_batches
 
-_received: list[tuple[MakeBatch, Seeder]] = []  # in a worker
+Message: TypeAlias = list[bytes | memoryview]  # a pickle, then its large arrays
+
+_ENDED = "a prefetch process terminated abruptly; it may have run out of memory"
 
 
 @contextmanager
-def in_processes(count: int, k: int, global_batch: MakeBatch) -> Iterator[Start]:
-    """Data and batches go in files, and the pool's pipes carry only their names.
-
-    A worker that died in the middle of a long message would hang the pool.
-    """
-    method = _start_method()
-    with tempfile.TemporaryDirectory(prefix="runtime_train-") as folder:
-        data: MakeBatch | Path = global_batch  # which a fork inherits
-        if method != "fork":
-            data = _write(Path(folder, "data"), global_batch)
-        context = multiprocessing.get_context(method)
-        pool = ProcessPoolExecutor(count, context, _set_up, (data, folder))
-
-        def start(step: Step[Tree]) -> Callable[[], Step[Tree]]:
-            whole = global_batch_of(step)
-            file = Path(folder, str(whole.number))
-            place = whole.number, whole.epoch, whole.start, whole.indices
-            return partial(_collected, step, pool.submit(_build, file, k, *place))
-
-        try:
-            yield start
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _start_method() -> str:
-    """`multiprocessing`'s own, except that a fork of JAX's threads can hang."""
+def in_processes(count: int, k: int, builder: Builder) -> Iterator[Start]:
+    """The steps go to the workers in turn. A thread for each takes in its batches."""
     chosen = multiprocessing.get_start_method(allow_none=True)
     method = chosen or multiprocessing.get_all_start_methods()[0]
-    if method == "fork" and "jax" in sys.modules:
-        return "spawn"
-    return method
+    if method == "fork" and "jax" in sys.modules:  # a fork of its threads can hang
+        method = "spawn"
+    inherited = builder if method == "fork" else None
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(_worker(method, inherited)) for _ in range(count)
+        ]
+        if inherited is None:
+            data = _pickled(builder)
+            for channel, _ in workers:
+                _send(channel, data)
+        turns = cycle(workers)
+
+        def start(step: Step[Tree]) -> Callable[[], Step[Tree]]:
+            channel, receiver = next(turns)
+            _send(channel, _pickled([rows_of(micro) for micro in step.split(k)]))
+            return partial(_collected, step, receiver.submit(_receive, channel))
+
+        yield start
 
 
-def _write(file: Path, value: object) -> Path:
-    with file.open("wb") as opened:
-        pickle.dump(value, opened, pickle.HIGHEST_PROTOCOL)
-    return file
+@contextmanager
+def _worker(
+    method: str, builder: Builder | None
+) -> Iterator[tuple[socket.socket, ThreadPoolExecutor]]:
+    context: Any = multiprocessing.get_context(method)
+    ours, theirs = socket.socketpair()
+    ours.setblocking(True)
+    with ours, ThreadPoolExecutor(1, "runtime_train.prefetch") as receiver:
+        with theirs:
+            process = context.Process(target=_work, args=(theirs, builder), daemon=True)
+            process.start()
+        try:
+            yield ours, receiver
+        finally:
+            process.kill()  # as it may be stuck in a read
+            process.join()
 
 
-def _read(file: Path) -> Tree:
-    with file.open("rb") as opened:
-        return pickle.load(opened)
-
-
-def _collected(step: Step[Tree], written: "Future[Path]") -> Step[Tree]:
-    file = written.result()
-    batches = _read(file)
-    file.unlink()
+def _collected(step: Step[Tree], reply: "Future[Tree]") -> Step[Tree]:
+    batches, error, trace = reply.result()
+    if error is not None:
+        raise error from RuntimeError(f"in a prefetch process:\n{trace}")
     return with_batches(step, batches)
 
 
-def _set_up(data: MakeBatch | Path, folder: str) -> None:
-    global_batch = _read(data) if isinstance(data, Path) else data
-    _received[:] = [(global_batch, Seeder(global_batch))]
+def _work(channel: socket.socket, inherited: Builder | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
-    if "torch" in sys.modules:  # a fork of its thread pool can hang
-        sys.modules["torch"].set_num_threads(1)
-    threading.Thread(target=_end_with_parent, args=(folder,), daemon=True).start()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    channel.setblocking(True)
+    try:
+        builder: Builder = inherited or _receive(channel)
+        if "torch" in sys.modules:  # a fork of its thread pool can hang
+            sys.modules["torch"].set_num_threads(1)
+        build = _seeded(builder)
+        while True:
+            _send(channel, _reply(build, _receive(channel)))
+    except BrokenProcessPool:
+        return
 
 
-def _end_with_parent(folder: str) -> None:
+def _end_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
-    shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
 
 
-def _build(
-    file: Path, k: int, number: int, epoch: int, start: int, indices: Order
-) -> Path:
-    ((global_batch, seeder),) = _received
-    whole = global_batch(number, epoch, start, indices)
-    batches = []
+def _seeded(builder: Builder) -> Callable[[BatchRows], Tree]:
+    @cache
+    def seeder(phase: int) -> Seeder:
+        # A held generator's seed follows its path from here, so the path never changes.
+        owner = SimpleNamespace(args=(builder.pipeline, builder.datasets[phase]))
+        return Seeder(owner)
+
+    def build(rows: BatchRows) -> Tree:
+        seed = builder.seed(rows)
+        return seeder(builder.phase(rows)).call(seed, builder.build, rows)
+
+    return build
+
+
+def _reply(build: Callable[[BatchRows], Tree], micro_steps: list[BatchRows]) -> Message:
     try:
-        for part in whole.micro_parts(k):
-            seed = whole.recipe.step_seed(number, *part.micro)
-            batches.append(seeder.call(seed, whole.build, part))
+        return _pickled(([build(rows) for rows in micro_steps], None, ""))
     except Exception as error:
-        _require_portable(error)
-        raise
-    return _write(file, batches)
+        return _pickled(([], _portable(error), traceback.format_exc()))
 
 
-def _require_portable(error: Exception) -> None:
-    """An error that does not survive a pickle would break the pool, and be lost."""
+def _portable(error: Exception) -> Exception:
+    """An error that does not survive a pickle is sent as its text."""
     try:
         pickle.loads(pickle.dumps(error))
     except Exception:
-        text = "".join(traceback.format_exception_only(error)).strip()
-        raise RuntimeError(text) from error
+        return RuntimeError("".join(traceback.format_exception_only(error)).strip())
+    return error
+
+
+def _pickled(value: object) -> Message:
+    arrays: Message = []
+
+    def is_kept_inside(buffer: pickle.PickleBuffer) -> bool:
+        if len(buffer.raw()) < 2**16:
+            return True
+        arrays.append(buffer.raw())
+        return False
+
+    return [pickle.dumps(value, 5, buffer_callback=is_kept_inside), *arrays]
+
+
+def _send(channel: socket.socket, message: Message) -> None:
+    sizes = np.array([len(message), *map(len, message)], np.int64)
+    try:
+        for piece in (sizes.tobytes(), *message):
+            channel.sendall(piece)
+    except ConnectionError:
+        raise BrokenProcessPool(_ENDED) from None
+
+
+def _receive(channel: socket.socket) -> Tree:
+    """Each array is read in one call, straight into the memory that it keeps."""
+
+    def read(size: int) -> memoryview:
+        whole = rest = np.empty(size, np.uint8).data
+        while rest:
+            count = channel.recv_into(rest, 0, socket.MSG_WAITALL)
+            if not count:
+                raise BrokenProcessPool(_ENDED)
+            rest = rest[count:]
+        return whole
+
+    try:
+        (count,) = read(8).cast("q")
+        head, *arrays = map(read, read(8 * count).cast("q"))
+    except ConnectionError:
+        raise BrokenProcessPool(_ENDED) from None
+    return pickle.loads(head, buffers=arrays)

@@ -1,28 +1,38 @@
 """`Run`: a whole training run as an immutable sequence of steps."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import TYPE_CHECKING, SupportsIndex, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, Unpack, overload
 
 import attrs
+import numpy as np
 from toolz import concat
 
 from .._arrays.equality import equal
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural, position
-from .._base.indices import Order, as_ints, compose
+from .._base.display import brief
+from .._base.indices import Indices, as_indices, own_indices
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Collate
 from .._collate.stack import Arrays, Stack
+from .._storage.samples import view_of
+from ..dataset import Dataset, require_dataset
 from ..loader import DataLoader
 from ..result import Err, Ok, Result, tag_error
-from .fields import Options, RunFields
+from .arguments import Options, RunArguments, Window, own_counts
+from .block import Block
+from .changes import Change, changed
+from .checkpoints import Checkpoints
+from .epochs import Sampler
+from .phases import Phase
+from .pipeline import Builder, Transform
 from .prefetch import on_threads, prefetched
 from .processes import in_processes
-from .recipe import Transform
-from .stacked import stack_steps
+from .stacked import Steps, stack_steps
 from .step import Step
 
 T = TypeVar("T")
@@ -31,9 +41,8 @@ B = TypeVar("B")
 B_co = TypeVar("B_co", covariant=True)
 
 
-@stored("run")
 @attrs.frozen(init=False, repr=False, eq=False)
-class Run(RunFields, Sequence[Step[B_co]]):
+class Run(RunArguments, Sequence[Step[B_co]]):
     """Epochs of a loader. With no sampler, the batches of threading `loader.epoch`.
 
     >>> from runtime_train import Dataset
@@ -128,35 +137,103 @@ class Run(RunFields, Sequence[Step[B_co]]):
     def __getitem__(self, key: slice) -> "Run[B_co]": ...
     def __getitem__(self, key: SupportsIndex | slice) -> "Step[B_co] | Run[B_co]":
         shown = self._shown
-        if isinstance(key, slice):
-            return attrs.evolve(
-                self, _window=self._window.sliced(self._plan, shown, key)
-            )
-        plan = self._plan
-        epoch, at = divmod(shown[position(key, len(shown), "steps")], plan.steps)
-        return Step(plan.stage(epoch), int(plan.taken(epoch)[at]))
+        if not isinstance(key, slice):
+            number = self._number_at(shown[position(key, len(shown), "steps")])
+            block = self._block(self._phases.at(number), range(number, number + 1))
+            return Step(block, 0, block.build)
+        part, window = shown[key], Window(stop=0)
+        if part:
+            first, last = sorted(map(self._number_at, (part[0], part[-1])))
+            keeps_the_end = key.stop is None and min(shown.step, part.step) > 0
+            stop = self._window.stop if keeps_the_end else last + 1
+            window = Window(first, stop, part.step, self._window.done)
+        return attrs.evolve(self, _window=window)
 
     def __iter__(self) -> Iterator[Step[B_co]]:
-        return concat(
-            map(Step, repeat(self._plan.streamed_stage(epoch)), _each(places))
-            for epoch, places in self._by_epoch()
-        )
+        return _each_step(self._shown_blocks())
 
     def __reversed__(self) -> Iterator[Step[B_co]]:
         return iter(self[::-1])
+
+    def then(
+        self,
+        at: SupportsIndex,
+        *,
+        batch_size: SupportsIndex | None = None,
+        sampler: Sampler | None = None,
+        dataset: Dataset[Any] | None = None,
+        counts: Iterable[object] | None = None,
+        skip: SupportsIndex = 0,
+        without: Iterable[SupportsIndex] | None = None,
+    ) -> "Run[B_co]":
+        """The run with a change from step number `at` on. Earlier steps are untouched.
+
+        `batch_size` cuts the same stream at a new size. A `mixture` after a mixture
+        goes on with each part where it was; any other `sampler` or `dataset` begins a
+        new epoch. `skip` leaves out what that many steps would have held, and the
+        indices in `without` are never read again.
+
+        >>> from runtime_train import Dataset
+        >>> run = Run(DataLoader(Dataset("abcdefghij"), 2), "".join)
+        >>> [step.batch for step in run.then(1, batch_size=4, without=[3])]
+        ['ab', 'cef', 'ghij']
+        """
+        change = Change(
+            natural("at", at),
+            None if batch_size is None else natural("batch_size", batch_size, 1),
+            sampler,
+            None if dataset is None else require_dataset("dataset", dataset),
+            own_counts(counts),
+            natural("skip", skip),
+            None if without is None else _distinct(without),
+        ).less_what_holds(self._phases.all[-1])
+        self._require_ahead(change.at)
+        if all(value is None for value in change[1:]):
+            return self
+        phases = changed(self._phases, change)
+        is_new = change.sampler is not None or change.dataset is not None
+        if (
+            is_new
+            and self.epochs is not None
+            and phases.epoch_of(change.at) >= self.epochs
+        ):
+            raise ValueError(
+                f"this change begins a new epoch at step {change.at}, after the last "
+                f"of the run's {self.epochs}; raise epochs, or give its length in steps"
+            )
+        changes = *self._changes, change
+        return attrs.evolve(self, _changes=changes, _checkpoints=Checkpoints(phases))
+
+    def _require_ahead(self, at: int) -> None:
+        latest, done = self._phases.firsts[-1], self._window.done
+        if at >= self._shown_numbers.stop:
+            raise ValueError(
+                f"a change at step {at} is at or past the run's end, which is step "
+                f"{self._shown_numbers.stop}; raise epochs or steps first"
+            )
+        if at < latest:
+            raise ValueError(
+                f"a change at step {at} is out of order, as the run has one at step "
+                f"{latest} already; call then in the order of the steps"
+            )
+        if at < done:
+            raise ValueError(
+                f"a change at step {at} is in the past, as the run was resumed with "
+                f"{done} steps done; call then before resume, or change a later step"
+            )
 
     def resume(
         self, checkpoint: Mapping[str, object] | None, *, same_data: bool = True
     ) -> "Result[Run[B_co]]":
         """The steps after the saved one, or all of them for `None`.
 
-        An `Err` says why a checkpoint does not fit: it is damaged, newer, or from
-        other settings or data. `same_data=False` accepts other data of the same size.
+        An `Err` says why a checkpoint does not fit: it is damaged, newer, or from other
+        settings, changes or data. `same_data=False` accepts samples mended in place.
         """
         same_data = flag("same_data", same_data)
         if checkpoint is None:
             return Ok(self)
-        done = self._plan.checkpoints.steps_done(checkpoint, "resume", same_data)
+        done = self._checkpoints.steps_done(checkpoint, "resume", same_data)
         if isinstance(done, Err):
             return done
         window = attrs.evolve(self._window, done=max(done.value, self._window.done))
@@ -181,7 +258,7 @@ class Run(RunFields, Sequence[Step[B_co]]):
         ahead = natural("ahead", 2 * workers if ahead is None else ahead, 1)
         k = natural("split", split, 1)
         if flag("processes", processes):
-            pool = in_processes(workers, k, self._plan.global_batch)
+            pool = in_processes(workers, k, self._builder)
         else:
             pool = on_threads(workers, k)
         return prefetched(iter(self), pool, ahead)
@@ -194,30 +271,93 @@ class Run(RunFields, Sequence[Step[B_co]]):
         if not self:
             problem = "the run has no steps; check len(run) first"
             return Err(tag_error("stacked", problem))
-        return stack_steps(self._plan, self._by_epoch())
+        phases = [phase for phase, _ in self._phases.split(self._shown_numbers)]
+        return stack_steps(self._pipeline, phases, self._shown_blocks())
+
+    # A step has a number in the run, and a place among those that this rank takes.
+    # They differ only under idle="skip".
+
+    def _taken(self, numbers: range) -> int:
+        """How many of these consecutive steps this rank takes."""
+        if self.idle != "skip":
+            return len(numbers)
+        rank, stretches = self._pipeline.shard.rank, self._phases.split(numbers)
+        return sum(phase.count_larger(own, rank) for phase, own in stretches)
+
+    def _number_at(self, place: int) -> int:
+        number, taken = place, self._taken(range(place + 1))
+        while taken <= place:  # it is at least as far on as steps are missing
+            more = range(number + 1, number + place + 2 - taken)
+            number, taken = more[-1], taken + self._taken(more)
+        return number
+
+    @property
+    def _shown_numbers(self) -> range:
+        """The steps between the window's ends, whatever its stride."""
+        window = self._window
+        stop = self._total if window.stop is None else min(window.stop, self._total)
+        return range(max(window.start, window.done), stop)
 
     @cached_property
     def _shown(self) -> range:
-        """Which of the steps that this rank takes are in the window."""
-        return self._window.of(self._plan, self._total)
+        """The places that the window shows."""
+        window = self._window
+        numbers = window.start, self._shown_numbers.stop, window.done
+        start, stop, first = (self._taken(range(number)) for number in numbers)
+        shown = range(start, stop)[:: window.stride]
+        if window.stride > 0:
+            return shown[bisect_left(shown, first) :]
+        return shown[: len(shown) - bisect_left(shown[::-1], first)]
 
-    def _by_epoch(self) -> Iterator[tuple[int, Order]]:
-        """Each epoch that the window meets, with the places in it."""
-        rest = self._shown
-        steps = self._plan.steps
-        while rest:
-            epoch, at = divmod(rest.start, steps)
-            end = steps if rest.step > 0 else -1
-            picks = range(at, end, rest.step)[: len(rest)]
-            yield epoch, compose(self._plan.taken(epoch), picks)
-            rest = rest[len(picks) :]
+    def _shown_blocks(self) -> Steps:
+        if self._window.stride == 1:
+            return self._blocks(self._shown_numbers)
+        if self.idle != "skip":
+            return self._blocks(self._shown)
+        numbers = map(self._number_at, self._shown)
+        return concat(self._blocks(range(n, n + 1)) for n in numbers)
+
+    def _steps(self, numbers: range) -> Iterator[Step[B_co]]:
+        """Those of these steps that this rank takes, whatever the window shows."""
+        return _each_step(self._blocks(numbers))
+
+    def _blocks(self, numbers: range) -> Steps:
+        for phase, own in self._phases.split(numbers):
+            for near in phase.blocks(own):
+                first, last = sorted((near[0], near[-1]))
+                block = self._block(phase, range(first, last + 1))
+                places: Sequence[int] = range(last + 1 - first)[:: near.step]
+                if self.idle == "skip":
+                    rank = self._pipeline.shard.rank
+                    places = [at for at in places if block.size(at) > rank]
+                yield block, places
+
+    def _block(self, phase: Phase, numbers: range) -> Block:
+        epoch, bounds, indices, positions = phase.look_up(numbers)
+        return Block(
+            self._pipeline,
+            numbers.start,
+            epoch,
+            bounds,
+            indices,
+            positions,
+            view_of(phase.loader.dataset).pick(indices),
+            None if phase.counts is None else phase.counts[as_indices(indices)],
+            range(self._phases.start_of(epoch), phase.start_of(epoch + 1)),
+            -(-phase.largest // self._pipeline.shard.world_size),
+            self._checkpoints.write,
+        )
+
+    @property
+    def _builder(self) -> Builder:
+        datasets = [view_of(phase.loader.dataset) for phase in self._phases.all]
+        return Builder(self._pipeline, self._phases.firsts, datasets)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Run):
             return NotImplemented
-        ours, theirs = self._arguments(), other._arguments()
-        same_counts = equal(ours.pop("counts"), theirs.pop("counts"))
-        return self._shown == other._shown and same_counts and ours == theirs
+        same_steps = self._shown == other._shown
+        return same_steps and equal(self._arguments(), other._arguments())
 
     def __reduce__(self) -> Reduced:
         return reduced("run", **self._arguments(), _window=self._window)
@@ -226,11 +366,24 @@ class Run(RunFields, Sequence[Step[B_co]]):
         facts = [f"{len(self)} steps of {self.loader.dataset}"]
         if self.epochs is not None:
             facts.append(f"epochs={self.epochs}")
+        if self._changes:
+            facts.append(f"changed at {brief(self._phases.firsts[1:])}")
         if self.shard is not None:
             facts.append(repr(self.shard))
         return f"Run({', '.join(facts)})"
 
 
-def _each(places: Order) -> Iterable[int]:
-    """`places` as Python ints, with no list made of a range that may be vast."""
-    return places if isinstance(places, range) else as_ints(places)
+@stored("run")
+def _restored(changes: Iterable[dict[str, Any]] = (), **arguments: Any) -> Run[Tree]:
+    arguments["_changes"] = tuple(Change(**change) for change in changes)
+    run: Run[Tree] = Run(**arguments)
+    return run
+
+
+def _each_step(blocks: Steps) -> Iterator[Step[Tree]]:
+    return concat(map(Step, repeat(b), places, repeat(b.build)) for b, places in blocks)
+
+
+def _distinct(indices: Iterable[SupportsIndex]) -> Indices:
+    ascending = np.sort(own_indices("without", indices))
+    return np.delete(ascending, np.flatnonzero(ascending[1:] == ascending[:-1]))

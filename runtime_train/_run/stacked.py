@@ -1,42 +1,44 @@
 """`Run.stacked`: many steps' batches along a new first axis."""
 
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from .._arrays.frameworks import framework_of, operations
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree, flatten
-from .._base.indices import Order, as_indices, as_ints, compose
+from .._base.indices import as_indices, compose
 from .._collate.pad_rows import mask_like, resized
 from .._collate.stack import stack
-from .._order.epoch import Computed
 from .._storage.batches import CollateError, gathers, reader
 from .._storage.samples import view_of
+from .._storage.view import View
 from ..result import Err, Ok, Result, tag_error
-from .plan import Plan
+from .block import Block
+from .phases import Phase
+from .pipeline import Pipeline
 from .step import Step
+
+Steps: TypeAlias = Iterable[tuple[Block, Sequence[int]]]  # by their places in blocks
 
 
 def stack_steps(
-    plan: Plan, epochs: Iterable[tuple[int, Order]]
+    pipeline: Pipeline, phases: Sequence[Phase], steps: Steps
 ) -> Result[tuple[Tree, Array]]:
-    """The batches at these places of these epochs, padded alike, and their mask."""
-    recipe = plan.recipe
-    rows = len(recipe.rows(plan.schedule.first_cuts.largest)) or 1
-    plain = plan.reads_cuts and recipe.batch_transform is None
-    samples = view_of(plan.schedule.loader.dataset)
-    apart = getattr(recipe.collate, "keeps_rows_apart", False)
-    if plain and apart and gathers(samples, recipe.collate):
-        return Ok(_gathered(plan, epochs, rows))
+    """The batches of these steps of these phases, padded alike, and their mask."""
+    rows = len(pipeline.rows(max(phase.largest for phase in phases))) or 1
+    dataset, collate = phases[0].loader.dataset, pipeline.collate
+    plain = all(p.counts is None and p.loader.dataset is dataset for p in phases)
+    plain = plain and pipeline.transform is None and pipeline.batch_transform is None
+    apart = getattr(collate, "keeps_rows_apart", False)
+    if plain and apart and gathers(view_of(dataset), collate):
+        return Ok(_gathered(view_of(dataset), collate, steps, rows))
     padded = []
-    for number, places in epochs:
-        stage = plan.streamed_stage(number)
-        for index in as_ints(places):
-            step: Step[Tree] = Step(stage, index)
+    for block, places in steps:
+        for at in places:
             try:
-                result = resized(step.batch, rows, step.mask)
+                result = resized(*Step(block, at, block.build)._fitted(rows))
             except CollateError as error:
                 return Err(str(error))
             if isinstance(result, Err):
@@ -51,31 +53,25 @@ def stack_steps(
 
 
 def _gathered(
-    plan: Plan, epochs: Iterable[tuple[int, Order]], rows: int
+    dataset: View[Tree], collate: Callable[..., Tree], steps: Steps, rows: int
 ) -> tuple[Tree, Array]:
-    """The same for columns, in one gather."""
-    picks, counts = [], []
-    own_rows = cache(plan.recipe.rows)
-    for number, places in epochs:
-        order, cuts = plan.schedule.epoch(number)
+    """The same for columns, in one gather. As in `pad_rows`, the last row repeats."""
+    picks, masks = [], []
+    for block, places in steps:
         spans: list[int] = []
-        for cut in map(cuts.cut, as_ints(places)):
-            own = own_rows(cut.stop - cut.start)
-            spans += cut.start, cut.stop, cut.start + own.start, cut.start + own.stop
-        start, stop, first, end = np.array(spans).reshape(-1, 4, 1).swapaxes(0, 1)
-        positions = np.minimum(first + np.arange(rows), end - 1)  # as `pad_rows` does
-        is_real = (first <= positions) & (positions < stop)
-        positions = np.where(is_real, positions, start).ravel()  # a filler is the first
-        if isinstance(order, Computed):
-            picks.append(order.at(positions))
-        else:
-            picks.append(as_indices(compose(order, positions)))
-        counts.append(np.minimum(end, stop) - first)
-    samples = view_of(plan.schedule.loader.dataset).pick(np.concatenate(picks))
-    leaves, assemble = flatten(reader(samples, plan.recipe.collate)(slice(None)))
+        for at in places:
+            ((real, fillers, _),) = block.parts(at)
+            start, stop = block.bounds[at] + real.start, block.bounds[at] + real.stop
+            spans += start, stop, block.filler(at) if fillers else stop - 1
+        starts, stops, lasts = np.array(spans, np.intp).reshape(-1, 3).T[..., None]
+        own = starts + np.arange(rows)
+        masks.append(own < stops)
+        own = np.where(own < stops, own, lasts).ravel()
+        picks.append(as_indices(compose(block.indices, own)))
+    samples = dataset.pick(np.concatenate(picks))
+    leaves, assemble = flatten(reader(samples, collate)(slice(None)))
     fields = [_in_steps(leaf, rows) for leaf in leaves.values()]
-    mask = np.arange(rows) < np.concatenate(counts)
-    return assemble(fields), mask_like(mask, fields)
+    return assemble(fields), mask_like(np.concatenate(masks), fields)
 
 
 def _in_steps(field: Tree, rows: int) -> Tree:

@@ -1,9 +1,7 @@
 """`Step`: one batch of a run, with its place, its seed and its checkpoint."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from itertools import repeat
-from typing import TYPE_CHECKING, Generic, SupportsIndex, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
@@ -13,61 +11,73 @@ from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree
 from .._base.arguments import natural
 from .._base.display import brief
-from .._base.indices import Mask, as_ints
+from .._base.indices import Mask, as_ints, compose
 from .._base.stored import Reduced, reduced, stored
+from .._checkpoint.sealed import Checkpoint
 from .._collate.pad_rows import resized
-from .checkpoint import Checkpoint
-from .global_batch import GlobalBatch, Part
-from .plan import Stage
+from .block import Block, Part
+from .pipeline import BatchRows
 
+B = TypeVar("B")
 B_co = TypeVar("B_co", covariant=True)
 
-UNBUILT: Tree = object()
+Build: TypeAlias = Callable[[int, Part | None], B]  # as `Block.build`
+
+_UNBUILT: Any = object()
 
 
-class _Rows(ABC, Generic[B_co]):
+class _StepPart(Generic[B_co]):
     """What a step and a micro-step share: a part of the global batch."""
 
     # Not attrs records: one is made for every batch, and a frozen one costs thrice.
-    __slots__ = ("_batch",)
-    _batch: B_co
+    __slots__ = ("_at", "_batch", "_block", "_build", "_part")
 
-    @abstractmethod
-    def _held(self) -> tuple[GlobalBatch, Part]: ...
+    def __init__(
+        self, block: Block, at: int, build: Build[B_co], part: Part | None = None
+    ) -> None:
+        self._block = block
+        self._at = at
+        self._build = build
+        self._part = part  # a step's is worked out when it is needed
+        self._batch: B_co = _UNBUILT
+
+    def _own(self) -> Part:
+        return self._part or self._block.parts(self._at)[0]
 
     @property
-    @abstractmethod
-    def batch(self) -> B_co: ...
+    def batch(self) -> B_co:
+        """The batch, built when first read. A collate's `Err` raises `ResultError`."""
+        if self._batch is _UNBUILT:
+            self._batch = self._build(self._at, self._part)
+        return self._batch
 
     @property
     def indices(self) -> tuple[int, ...]:
-        """Which samples of `loader.dataset` are its real rows."""
-        whole, (real, _, _) = self._held()
-        return tuple(as_ints(whole.indices[real.start : real.stop]))
+        """Which samples of the dataset are its real rows."""
+        rows = self._block.rows(self._at, Part(self._own().real, 0))
+        return tuple(as_ints(compose(self._block.indices, rows)))
 
     @property
     def mask(self) -> Mask:
         """A bool for each row of `batch`: true where it is real, false on a filler."""
-        _, (real, fillers, _) = self._held()
-        return np.arange(len(real) + fillers) < len(real)
+        return _mask(self._own())
 
     @property
     def seed(self) -> int:
         """A seed below 2**31, fixed by the loader's seed, its place and the rank."""
-        whole, part = self._held()
-        return whole.recipe.step_seed(whole.number, *part.micro)
+        block = self._block
+        return block.pipeline.step_seed(block.first + self._at, *self._own().micro)
 
     @property
     def weight(self) -> float:
         """What to scale its mean loss by, for the ranks to average to the true mean."""
-        whole, part = self._held()
-        return whole.weight(part)
+        return self._block.weight(self._at, self._own().real)
 
     def _facts(self) -> tuple[object, ...]:
         return self.indices, self.mask.tolist(), self.seed, self.weight
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Rows):
+        if not isinstance(other, _StepPart):
             return NotImplemented
         return self._facts() == other._facts() and equal(self.batch, other.batch)
 
@@ -77,168 +87,141 @@ class _Rows(ABC, Generic[B_co]):
             raise TypeError("cannot unpack a Step; its batch is step.batch")
 
 
-class MicroStep(_Rows[B_co]):
+class MicroStep(_StepPart[B_co]):
     """One of the pieces of `Step.split`."""
 
-    __slots__ = ("_part", "_whole")
-
-    def __init__(self, whole: GlobalBatch, part: Part, batch: B_co = UNBUILT) -> None:
-        self._whole = whole
-        self._part = part
-        self._batch = batch
-
-    def _held(self) -> tuple[GlobalBatch, Part]:
-        return self._whole, self._part
-
-    @property
-    def batch(self) -> B_co:
-        """Its own rows, collated when first read."""
-        if self._batch is UNBUILT:
-            self._batch = self._whole.build(self._part)
-        return self._batch
+    __slots__ = ()
 
     def __reduce__(self) -> Reduced:
-        return reduced("micro-step", whole=self._whole, **self._part._asdict())
+        whole = self._block.excerpt(self._at)
+        return reduced("micro-step", whole=whole, **self._own()._asdict())
 
     def __repr__(self) -> str:
-        return f"MicroStep(of={self._whole.number}, indices={brief(self.indices)})"
+        number = self._block.first + self._at
+        return f"MicroStep(of={number}, indices={brief(self.indices)})"
 
 
-@stored("micro-step")
-def _micro_step(
-    whole: GlobalBatch, real: range, fillers: int, micro: tuple[int, ...]
-) -> MicroStep[Tree]:
-    return MicroStep(whole, Part(real, fillers, micro))
-
-
-@stored("step")
-class Step(_Rows[B_co]):
+class Step(_StepPart[B_co]):
     """One step of a `Run`, on one rank. Slicing and sharding do not renumber it."""
 
-    __slots__ = ("_index", "_known", "_micro_batches", "_stage")
-
-    def __init__(
-        self,
-        stage: "Stage | _Excerpt",
-        index: int,
-        batch: B_co = UNBUILT,
-        micro_batches: Sequence[B_co] = (),
-    ) -> None:
-        self._stage = stage
-        self._index = index
-        self._batch = batch
-        self._known: tuple[GlobalBatch, Part] | None = None
-        self._micro_batches = micro_batches
-
-    def _held(self) -> tuple[GlobalBatch, Part]:
-        if self._known is None:
-            whole = self._stage.global_batch(self._index)
-            self._known = whole, whole.part()
-        return self._known
-
-    @property
-    def batch(self) -> B_co:
-        """The batch, built when first read. A collate's `Err` raises `ResultError`."""
-        if self._batch is UNBUILT:
-            self._batch = self._stage.build(self._index)
-        return self._batch
+    __slots__ = ()
 
     @property
     def number(self) -> int:
         """The step's place in the run, from 0."""
-        return self._stage.number * self._stage.steps + self._index
+        return self._block.first + self._at
 
     @property
     def epoch(self) -> int:
         """Its epoch, from 0."""
-        return self._stage.number
+        return self._block.epoch
 
     @property
     def index(self) -> int:
-        """Its place in the epoch, from 0."""
-        return self._index
+        """Its place among the epoch's steps, from 0."""
+        return self.number - self._block.epoch_steps.start
 
     @property
     def ends_epoch(self) -> bool:
-        """Whether it is the epoch's last step."""
-        return self._index == self._stage.steps - 1
+        """Whether it has the epoch's last batch."""
+        return self.number + 1 == self._block.epoch_steps.stop
 
     @property
     def global_size(self) -> int:
         """How many samples all the ranks hold."""
-        return len(self._held()[0].indices)
+        return self._block.size(self._at)
 
     def checkpoint(self) -> Checkpoint:
         """A small dict of bools and ints, from which `Run.resume` goes on."""
-        return self._stage.checkpoint(self._index)
+        block = self._block
+        assert block.checkpoint is not None
+        return block.checkpoint(block.first + self._at + 1)
 
     def padded(self) -> tuple[B_co, Array]:
         """The batch at one size for every rank and step, and its real rows' mask."""
-        return resized(self.batch, self._stage.padded_size, self.mask).unwrap()
+        return resized(*self._fitted(self._block.padded_size)).unwrap()
+
+    def _fitted(self, size: int) -> tuple[B_co, int, Mask]:
+        """If no row has terms and there is no room for a filler, it replaces one."""
+        part = self._own()
+        if part.fillers and len(part.real) == size:
+            part = Part(part.real[:-1], 1)
+            return self._build(self._at, part), size, _mask(part)
+        return self.batch, size, _mask(part)
 
     def split(self, k: SupportsIndex) -> tuple[MicroStep[B_co], ...]:
         """`k` micro-steps, whose weighted mean losses sum to this step's."""
-        whole, _ = self._held()
-        parts = whole.micro_parts(natural("k", k, 1))
-        built = [self._batch] if len(parts) == 1 else self._micro_batches
-        if len(built) != len(parts):
-            built = [UNBUILT] * len(parts)
-        return tuple(map(MicroStep, repeat(whole), parts, built))
+        block, at = self._block, self._at
+        parts = block.parts(at, natural("k", k, 1))
+        build = self._build if len(parts) > 1 else lambda *_: self.batch
+        return tuple([MicroStep(block, at, build, part) for part in parts])
 
     def _facts(self) -> tuple[object, ...]:
         place = self.number, self.epoch, self.ends_epoch, self.global_size
         return place, super()._facts()
 
     def __reduce__(self) -> Reduced:
-        stage = self._stage
-        excerpt = _Excerpt(
-            self._held()[0], stage.steps, stage.padded_size, self.checkpoint()
-        )
-        return reduced("step", stage=excerpt, index=self._index)
+        stage = {
+            "whole": self._block.excerpt(self._at),
+            "steps": len(self._block.epoch_steps),
+            "padded_size": self._block.padded_size,
+            "saved": self.checkpoint(),
+        }
+        return reduced("step", stage=stage, index=self.index)
 
     def __repr__(self) -> str:
         place = f"number={self.number}, epoch={self.epoch}"
         return f"Step({place}, indices={brief(self.indices)})"
 
 
-def global_batch_of(step: Step[Tree]) -> GlobalBatch:
-    """What a step is made from."""
-    return step._held()[0]
+def _mask(part: Part) -> Mask:
+    return np.frombuffer(bytearray(b"\1" * len(part.real) + b"\0" * part.fillers), bool)
 
 
-def with_batches(step: Step[Tree], batches: Sequence[Tree]) -> Step[Tree]:
-    """The same step, with its batch or its micro-steps' built elsewhere."""
-    if len(batches) == 1:
-        return Step(step._stage, step._index, batches[0])
-    return Step(step._stage, step._index, micro_batches=batches)
+def rows_of(step: Step[object] | MicroStep[object]) -> BatchRows:
+    """What a `Builder` makes its batch from."""
+    return step._block.batch_rows(step._at, step._own())
 
 
-def built(step: Step[Tree], k: int) -> Step[Tree]:
-    """The same step, with the batches of `split(k)` built anew."""
-    if k == 1:
-        return with_batches(step, [step._stage.build(step._index)])
-    return with_batches(step, [micro.batch for micro in step.split(k)])
+def with_builder(step: Step[object], build: Callable[[BatchRows], B]) -> Step[B]:
+    """The same step, whose batch and micro-batches `build` makes when they are read."""
+    block = step._block
+
+    def build_part(at: int, part: Part | None) -> B:
+        return build(block.batch_rows(at, part or step._own()))
+
+    return Step(block, step._at, build_part)
 
 
-@stored("stage excerpt")
-@attrs.frozen(eq=False)
-class _Excerpt:
-    """A `Stage` cut down to one step, which is all that its pickle needs."""
+def with_batches(step: Step[B], batches: Sequence[B]) -> Step[B]:
+    """The same step, with the batches of `split(len(batches))` built already."""
+    block, build = step._block, step._build
+    built = dict(zip(block.parts(step._at, len(batches)), batches, strict=True))
 
-    whole: GlobalBatch
-    steps: int
-    padded_size: int
-    saved: Checkpoint
+    def look_up(at: int, part: Part | None) -> B:
+        part = part or block.parts(at)[0]
+        return built[part] if part in built else build(at, part)
 
-    @property
-    def number(self) -> int:
-        return self.whole.epoch
+    return Step(block, step._at, look_up)
 
-    def global_batch(self, index: int) -> GlobalBatch:
-        return self.whole
 
-    def build(self, index: int) -> Tree:
-        return self.whole.build(self.whole.part())
+@stored("stage excerpt")  # as release 0.2.0 stored a step's `stage`
+def _stage(**stage: object) -> dict[str, object]:
+    return stage
 
-    def checkpoint(self, index: int) -> Checkpoint:
-        return dict(self.saved)
+
+@stored("step")
+def _step(stage: dict[str, Any], index: int) -> Step[Tree]:
+    start = stage["whole"].first - index
+    block = attrs.evolve(
+        stage["whole"],
+        epoch_steps=range(start, start + stage["steps"]),
+        padded_size=stage["padded_size"],
+        checkpoint=lambda _: dict(stage["saved"]),
+    )
+    return Step(block, 0, block.build)
+
+
+@stored("micro-step")
+def _micro_step(whole: Block, **part: Any) -> MicroStep[Tree]:
+    return MicroStep(whole, 0, whole.build, Part(**part))

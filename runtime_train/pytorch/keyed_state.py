@@ -10,7 +10,7 @@ from torch.utils import data
 from .._base.arguments import natural
 from .._base.display import brief
 from .._checkpoint.fingerprint import Fingerprint, fingerprint
-from .._run.checkpoint import FORMAT, Checkpoint
+from .._checkpoint.sealed import Checkpoint
 from .._storage.source import Source
 from .._storage.view import View
 from ..result import ResultError, tag_error
@@ -19,6 +19,7 @@ from .batch_keys import Draws, digest, length_of
 from .keyed_jobs import require_same_order
 from .position import Digest, Place
 
+FORMAT = 2
 _SEALED = (
     *("format", "epoch", "batches_done", "seed", "rank", "size", "order"),
     *Fingerprint._fields,

@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
-from .._run.checkpoint import Checkpoint
+from .._checkpoint.sealed import Checkpoint
 from . import group
 from .lightning_progress import settle
 from .position import Place, Visit

@@ -1,7 +1,6 @@
 """`TorchLoader`: a position in an endless `Run`, moved as trainers expect."""
 
 import sys
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import takewhile
 from multiprocessing.context import BaseContext
@@ -11,10 +10,10 @@ import attrs
 
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
+from .._checkpoint.sealed import Checkpoint
 from .._collate.stack import stack
 from .._order.shard import Idle, Shard
-from .._run.checkpoint import Checkpoint
-from .._run.recipe import Transform
+from .._run.pipeline import Transform
 from .._run.run import Run
 from .._run.step import Step
 from ..loader import DataLoader
@@ -96,7 +95,7 @@ class TorchLoader(Replaying[RunTask]):
         """What is left of the first `count` epochs, and of `steps` if it was given."""
         count = natural("count", count)
         if self._steps is not None:
-            count = min(count, -(-self._steps // self.run._plan.schedule.steps))
+            count = min(count, -(-self._steps // self.run._phases.start_of(1)))
         return super().epochs(count)
 
     @property
@@ -107,7 +106,7 @@ class TorchLoader(Replaying[RunTask]):
         assert isinstance(self._last.task, Staged)
         if self._builder is None:
             self._builder = Builder(self._blueprint())
-        return ServedStep(self._last.task, self._builder)
+        return ServedStep(self._last.task.step, self._builder)
 
     @property
     def dataset(self) -> Any:
@@ -140,7 +139,7 @@ class TorchLoader(Replaying[RunTask]):
         callers.refuse_rebuilding()
 
     def __len__(self) -> int:
-        return self.run._plan.steps
+        return self.run._taken(self.run._phases.epoch_steps(0))
 
     def __repr__(self) -> str:
         sizes = f"batch_size={self.batch_size}, num_workers={self.num_workers}"
@@ -196,7 +195,7 @@ class TorchLoader(Replaying[RunTask]):
             return None
 
         def difference(theirs: group.Facts) -> str | None:
-            fit = self._given._plan.checkpoints.steps_done(theirs, "ranks")
+            fit = self._given._checkpoints.steps_done(theirs, "ranks")
             if not isinstance(fit, Err):
                 return None
             fault, _, _ = fit.message.partition("; ")
@@ -206,7 +205,7 @@ class TorchLoader(Replaying[RunTask]):
             f"TorchLoader {self._given.loader.batch_size} {self._order_varies}",
             self._seed_is_drawn,
             self._order_varies,
-            lambda: self._given._plan.checkpoints.write(0),
+            lambda: self._given._checkpoints.write(0),
             difference,
         )
 
@@ -220,8 +219,8 @@ class TorchLoader(Replaying[RunTask]):
         jobs = _jobs(self._run, start)
         if self._steps is None:
             return jobs
-        left = self._steps - start.epoch * self._run._plan.schedule.steps
-        return takewhile(lambda job: job.task.step < left, jobs)
+        left = self._steps - start.epoch * self._run._phases.start_of(1)
+        return takewhile(lambda job: job.task.step.index < left, jobs)
 
     def _courier(self) -> Courier | None:
         if "accelerate" not in sys.modules:
@@ -231,18 +230,18 @@ class TorchLoader(Replaying[RunTask]):
         return courier_for(self)
 
     def _state_at(self, place: Place) -> Checkpoint:
-        plan = self._run._plan
-        done = place.epoch * plan.schedule.steps + place.step
+        run = self._run
+        done = place.epoch * run._phases.start_of(1) + place.step
         if self._steps is not None:  # its last pass ends before its epoch does
             done = min(done, self._steps)
-        return plan.checkpoints.write(done)
+        return run._checkpoints.write(done)
 
     def _restore(self, state: Mapping[str, Any], same_data: bool) -> Place:
         given = self._with_seed(_seed_in(state, self._seed))
-        plan = self._sized(given)._plan
-        done = plan.checkpoints.steps_done(state, "load_state_dict", same_data).unwrap()
+        run = self._sized(given)
+        done = run._checkpoints.steps_done(state, "load_state_dict", same_data).unwrap()
         self._adopt(given)
-        epoch, step = divmod(done, plan.schedule.steps)
+        epoch, step = divmod(done, run._phases.start_of(1))
         return Place(epoch, step)
 
 
@@ -261,11 +260,10 @@ def _seed_in(state: Any, default: int) -> int:
 
 
 def _jobs(run: Run[Tree], start: Place) -> Iterator[Job[Any]]:
-    epoch, plan = start.epoch, run._plan
-    stage, taken = plan.streamed_stage(epoch), plan.taken(epoch)
-    for step in map(int, taken[bisect_left(taken, start.step) :]):
-        reached = Place(epoch, step + 1) if step + 1 < stage.steps else Place(epoch + 1)
-        yield Job(Staged(stage, step), reached)
+    epoch = start.epoch
+    for step in run._steps(run._phases.epoch_steps(epoch)[start.step :]):
+        reached = Place(epoch + 1) if step.ends_epoch else Place(epoch, step.index + 1)
+        yield Job(Staged(step), reached)
 
 
 @attrs.frozen

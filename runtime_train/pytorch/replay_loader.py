@@ -12,12 +12,9 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from .._base.indices import own_indices
 from .._checkpoint.fingerprint import Fingerprint
-from .._order.cuts import Uneven
-from .._order.epoch import Epoch
+from .._checkpoint.sealed import Checkpoint
 from .._order.seeds import epoch_of
-from .._run.checkpoint import Checkpoint
 from .._run.run import Run
 from .._seeding.held_generators import HeldGenerators
 from .._storage.source import MapStyle
@@ -145,7 +142,7 @@ class ReplayDataLoader(Replaying[KeyedTask], data.DataLoader[T_co]):  # type: ig
             )
         source: Any = self.dataset
         loader = DataLoader(
-            Dataset.of_source(source), self.batch_size or 1, seed=self._seed
+            Dataset.of_source(source), self.batch_size or 2**31, seed=self._seed
         )
         return endless(Run(loader, self.collate_fn, sampler=_Epochs(draws.copy())))
 
@@ -299,10 +296,5 @@ class _Epochs:
 
     draws: Draws
 
-    def __call__(self, loader: DataLoader[Any], rng: np.random.Generator) -> Epoch:
-        batches = [
-            own_indices("a batch of the sampler", as_given(keys))
-            for keys in self.draws.epoch(epoch_of(rng))
-        ]
-        bounds = np.cumsum([0, *map(len, batches)], dtype=np.intp)
-        return Epoch(np.concatenate(batches), Uneven(bounds))
+    def __call__(self, loader: DataLoader[Any], rng: np.random.Generator) -> list[Any]:
+        return [as_given(keys) for keys in self.draws.epoch(epoch_of(rng))]

@@ -10,8 +10,8 @@ import attrs
 
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
+from .._checkpoint.sealed import Checkpoint
 from .._order.seeds import derive_seed
-from .._run.checkpoint import Checkpoint
 from .._run.run import Run
 from . import callers, group
 from .building import Blueprint, Job, Task
@@ -21,7 +21,7 @@ from .workers import Server, WorkerOptions
 
 def endless(run: Run[Tree]) -> Run[Tree]:
     """`run` for as many epochs as can be counted."""
-    return attrs.evolve(run, epochs=sys.maxsize // run._plan.schedule.steps)
+    return attrs.evolve(run, epochs=sys.maxsize // run._phases.start_of(1))
 
 
 def tell_epoch(dataset: object, epoch: int) -> None:

@@ -10,7 +10,7 @@ from torch.utils import data
 from .._base.indices import as_ints, own_indices
 from .._order.samplers import in_order
 from .._order.seeds import derive_rng, epoch_of
-from .._run.schedule import Sampler
+from .._run.epochs import Sampler
 from .._seeding.global_generators import call_seeded
 from .._seeding.held_generators import methods_of
 from ..loader import DataLoader

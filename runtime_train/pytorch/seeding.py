@@ -7,7 +7,7 @@ import attrs
 from numpy.random import Generator
 
 from .._base.arguments import function
-from .._run.recipe import Transform
+from .._run.pipeline import Transform
 from .._seeding.global_generators import call_seeded
 
 T = TypeVar("T")

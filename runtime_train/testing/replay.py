@@ -90,7 +90,7 @@ def _other_readings(
 
 def _restarted(run: Run[object]) -> Run[object]:
     """The same run with nothing cached, so that its sampler is asked again."""
-    return attrs.evolve(run, _plan=None)
+    return attrs.evolve(run, _checkpoints=None)
 
 
 def _step_snapshot(step: Step[object]) -> Snapshot:

@@ -10,11 +10,10 @@ from .._arrays.trees import Tree
 from .._collate.protocol import Collate
 from .._order.lengths import ByBudget, by_length
 from .._order.mixture import mixture
-from .._order.reshuffled import reshuffled
-from .._order.samplers import balanced, in_order, weighted
-from .._run.recipe import Transform
+from .._order.samplers import balanced, in_order, reshuffled, weighted
+from .._run.epochs import Sampler
+from .._run.pipeline import Transform
 from .._run.run import Run
-from .._run.schedule import Sampler
 from ..dataset import Dataset
 from ..loader import DataLoader
 
