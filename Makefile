@@ -41,6 +41,7 @@ test-3.14:
 
 test-oldest:
 	$(MAKE) pytest .venv-oldest/too-old VENV=.venv-oldest ARGS='$(NOT_AT_THE_FLOORS)'
+	PYTHONPATH=.venv-oldest/too-old .venv-oldest/bin/pytest --quiet tests/too_old.py
 
 # The examples and the tests of scale are slow, and Zarr 2 cannot open what Zarr 3 pickled.
 NOT_AT_THE_FLOORS := --ignore=tests/test_examples.py --ignore=tests/test_scale.py \

@@ -56,7 +56,8 @@ def test_the_oldest_lane_pins_every_floor():
 
 def test_what_is_tested_as_too_old_is_below_its_floor():
     old = versions(PROJECT["dependency-groups"]["too-old"])
-    assert all(old[name] < FLOOR_OF[name] for name in old.keys() - {"jaxlib"})
+    del old["jaxlib"], old["pyarrow-hotfix"]  # which the others need
+    assert [name for name in old if old[name] >= FLOOR_OF[name]] == []
 
 
 @pytest.mark.parametrize("lane", ["3.14", "oldest"])

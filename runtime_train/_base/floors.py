@@ -1,8 +1,8 @@
 """The oldest version of each optional library that this package works with."""
 
 import re
-import sys
 from functools import cache
+from importlib import import_module
 
 FLOORS = {
     "accelerate": "1.6",
@@ -25,8 +25,10 @@ FLOORS = {
 
 @cache
 def require_floor(library: str) -> None:
-    """Raise `ImportError` if this library, which has been imported, is too old."""
-    found, floor = str(sys.modules[library].__version__), FLOORS[library]
+    """Raise `ImportError` if this library is older than its floor."""
+    if library not in FLOORS:
+        return
+    found, floor = str(import_module(library).__version__), FLOORS[library]
     if [] < _numbers(found) < _numbers(floor):  # a source tree may have no number
         raise ImportError(
             f"runtime_train needs {library} {floor} or later, but {found} is "

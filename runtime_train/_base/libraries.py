@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeAlias, TypeVar
 
 from .display import type_name
+from .floors import require_floor
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,8 +26,11 @@ def per_type(f: Callable[[type], T]) -> Callable[[type], T]:
 
 
 def derives(cls: type, module: str, name: str) -> bool:
-    """Whether `cls` is a kind of a library's class."""
-    return issubclass(cls, getattr(sys.modules.get(module), name, ()))
+    """Whether `cls` is a kind of a library's class. Raises if that is too old."""
+    if not issubclass(cls, getattr(sys.modules.get(module), name, ())):
+        return False
+    require_floor(module.partition(".")[0])
+    return True
 
 
 def any_of(module: str, *names: str) -> TypeTest:
