@@ -64,15 +64,25 @@ def every_other(loader, rng):
     return rng.permutation(loader.dataset.size)[::2]
 
 
+def poisson(loader, rng):
+    """Three batches, which may be empty."""
+    size = loader.dataset.size
+    chosen = rng.random((3, size)) < min(loader.batch_size / size, 1) / 2
+    return [np.flatnonzero(row)[: loader.batch_size] for row in chosen]
+
+
 @st.composite
-def runs(draw, plain=False):
-    """Runs over the samples `0 .. size-1`, with any sampler unless `plain`."""
+def runs(draw, plain=False, changed=True):
+    """Runs over the samples `0 .. size-1`; unless `plain`, with any sampler."""
     if plain:
-        return draw(testing.runs(sampled=False))
-    run = draw(testing.runs(transforms=st.sampled_from([None, jitter])))
-    if run.sampler and not run.loader.drop_last and draw(st.integers(0, 7)) == 7:
-        return attrs.evolve(run, sampler=every_other)
-    return run
+        return draw(testing.runs(sampled=False, changed=False))
+    options = {"transforms": st.sampled_from([None, jitter])}
+    if draw(st.integers(0, 5)) < 5:
+        return draw(testing.runs(changed=changed, **options))
+    run = draw(testing.runs(sampled=False, changed=False, **options))
+    loader = attrs.evolve(run.loader, shuffle=False, drop_last=False)
+    sampler = draw(st.sampled_from([every_other, poisson]))
+    return attrs.evolve(run, loader=loader, sampler=sampler)
 
 
 # Lean's theorems hold for samples of any type.

@@ -5,10 +5,18 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, Run, by_length, mixture, reshuffled
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Run,
+    Shard,
+    by_length,
+    mixture,
+    reshuffled,
+)
 from runtime_train._order.permutations import permuted, subkeys
 
 from .strategies import seeds
@@ -96,6 +104,65 @@ def test_neighbouring_indices_seeds_and_epochs_show_no_structure(size):
             cells = list(zip(*(digit(each).tolist() for each in triple), strict=True))
             every = itertools.product(range(3), repeat=3)
             assert_frequencies(cells, dict.fromkeys(every, 1 / 27))
+
+
+@pytest.mark.parametrize("size", [2**14 + 99, SORTED + 1])
+@settings(max_examples=15)
+@given(st.sampled_from([30, 1000, 2**14 - 1, 2**14 + 1]), st.integers(-3, 3))
+def test_a_batch_that_straddles_a_block_is_the_same_however_it_is_reached(
+    size, batch_size, near
+):
+    sampler = reshuffled() if size > SORTED else mixture([size - 70, 70], [2, 1])
+    number = min(max(2**14 // batch_size + near, 0), size // batch_size)
+    drawn, run = [], run_of(sampler, size, batch_size)
+    run_of(lambda *both: drawn.append(sampler(*both)) or [0], size, batch_size)
+    expected = np.asarray(drawn[0])[number * batch_size :][:batch_size].tolist()
+    alone = run_of(sampler, size, batch_size)[number]
+    *_, from_the_start = run[: number + 1]
+    *_, backwards = run[number + 2 : number - 1 if number else None : -1]
+    assert sorted(alone.batch) == sorted(expected)
+    assert alone == from_the_start == backwards == run[number]
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        reshuffled(),
+        mixture([SORTED, 9], [1, 1], 50),
+        by_length(np.arange(SORTED + 9) % 7, budget=20),
+    ],
+)
+def test_what_a_built_in_sampler_returns_indexes_as_a_list_does(sampler):
+    def wrapped(loader, rng):
+        drawn = sampler(loader, rng)
+        listed = [np.asarray(each).tolist() for each in itertools.islice(drawn, 40)]
+        for key in (0, np.int64(7), slice(3, 9), slice(30, 2, -3), slice(5, 2)):
+            own = drawn[key]
+            own = [*map(np.asarray, own)] if type(key) is slice else np.asarray(own)
+            own = [x.tolist() for x in own] if type(key) is slice else own.tolist()
+            assert own == listed[key]
+        assert np.array_equal(drawn[-1], drawn[len(drawn) - 1])
+        with pytest.raises(IndexError):
+            drawn[len(drawn)]
+        return drawn[:10]
+
+    first = run_of(sampler, SORTED + 9, 5)[0].batch
+    assert sorted(run_of(wrapped, SORTED + 9, 5)[0].batch) == sorted(first)
+
+
+@pytest.mark.parametrize(
+    ("weights", "batch_size", "ranks", "k"),
+    [([1, 1], 8, 8, 1), ([15, 1], 64, 16, 1), ([3, 1], 8, 2, 4)],
+)
+def test_every_rank_and_micro_step_sees_each_part_at_its_share(
+    weights, batch_size, ranks, k
+):
+    for rank in range(ranks):
+        options = {"steps": 1000, "shard": Shard(rank, ranks)}
+        run = run_of(mixture([500, 500], weights, 64), 1000, batch_size, **options)
+        for micros in zip(*(step.split(k) for step in run), strict=True):
+            parts = [index // 500 for micro in micros for index in micro.indices]
+            assert_frequencies(parts, dict(enumerate(np.divide(weights, sum(weights)))))
 
 
 parts = st.lists(

@@ -13,13 +13,14 @@ from hypothesis.stateful import (
 )
 
 from .strategies import runs
-from .test_shard_laws import ranks, world_sizes
+from .test_shard_laws import ranks, real, world_sizes
 
 
 class Job(RuleBasedStateMachine):
     @initialize(run=runs())
     def launch(self, run):
-        self.run, self.expected = run, [step.batch for step in run]
+        self.run = run
+        self.expected = [real(step) for step in run if step.indices]
         self.saved = "null", []
         self.restart(1, "fill")
 
@@ -39,9 +40,8 @@ class Job(RuleBasedStateMachine):
         self.last = [
             steps.pop(0) for steps in self.ranks if steps and steps[0].number == number
         ]
-        self.trained.append(
-            [sample for step in self.last if step.weight for sample in step.batch]
-        )
+        batch = [sample for step in self.last if step.weight for sample in step.batch]
+        self.trained += [batch] if batch else []
 
     @precondition(lambda self: self.last)
     @rule(data=st.data())

@@ -38,7 +38,7 @@ def test_a_run_equals_threading_epoch_in_any_reading_order(run, data):
     )
 
 
-@given(runs())
+@given(runs(changed=False))
 def test_steps_know_their_place(run):
     steps = len(run) // run.epochs
     places = [
@@ -102,7 +102,7 @@ def test_stacked_holds_every_batch_under_its_mask(run):
     assert [row[real].tolist() for row, real in zip(batches, mask, strict=True)] == [
         list(s.indices) for s in run
     ]
-    assert np.array_equal(batches[:, -1], [step.indices[-1] for step in run])
+    assert np.array_equal(batches[:, -1], [step.batch[-1] for step in run])
 
 
 @given(runs(), st.slices(40), st.data())

@@ -8,11 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, Run, Shard, stack
+from runtime_train import DataLoader, Dataset, Run, Shard, stack, testing
 
 from .strategies import runs
 
 world_sizes = st.integers(1, 9)
+
+
+def real(step):
+    """The rows of a list batch, less its fillers."""
+    return step.batch[: len(step.indices)]
 
 
 def ranks(run, world_size, idle):
@@ -30,9 +35,9 @@ def test_the_ranks_parts_join_to_the_one_process_batch(run, world_size, idle):
             indices, batch = joined[step.number]
             joined[step.number] = (
                 indices + step.indices,
-                batch + step.batch[: len(step.indices)],
+                batch + real(step),
             )
-    assert joined == {step.number: (step.indices, step.batch) for step in run}
+    assert joined == {step.number: (step.indices, real(step)) for step in run}
 
 
 @given(runs(), world_sizes)
@@ -51,7 +56,7 @@ def test_weighted_means_average_to_the_global_mean(run, world_size):
     for whole, *steps in zip(run, *ranks(run, world_size, "fill"), strict=True):
         assert sum(
             step.weight * step.batch for step in steps
-        ) / world_size == pytest.approx(whole.batch)
+        ) / world_size == pytest.approx(whole.batch * bool(whole.indices))
 
 
 @given(runs(), world_sizes)
@@ -72,11 +77,18 @@ def test_skip_leaves_out_exactly_the_steps_that_fill_fills(run, world_size):
 @given(runs(), world_sizes, st.data())
 def test_every_rank_refuses_exactly_when_one_would_be_idle(run, world_size, data):
     shard = Shard(data.draw(st.integers(0, world_size - 1)), world_size)
-    if min(step.global_size for step in run) < world_size:
+    if min(step.global_size for step in run) < world_size > 1:
         with pytest.raises(ValueError, match=r"idle='fill'.*idle='skip'.*drop_last"):
-            attrs.evolve(run, shard=shard)
+            [step.batch for step in attrs.evolve(run, shard=shard)]
     else:
-        assert len(attrs.evolve(run, shard=shard)) == len(run)
+        assert len([step.batch for step in attrs.evolve(run, shard=shard)]) == len(run)
+
+
+@given(testing.runs(changed=False), st.integers(2, 9))
+def test_a_built_in_samplers_idle_rank_is_refused_before_any_step(run, world_size):
+    if min(step.global_size for step in run) < world_size:
+        with pytest.raises(ValueError, match="idle='fill'"):
+            attrs.evolve(run, shard=Shard(0, world_size))
 
 
 @given(runs(), world_sizes)
@@ -94,7 +106,7 @@ idles = st.sampled_from(["refuse", "skip", "fill", "pad"])
 def allowed(run, world_size, idle):
     """The ranks, with no more of them than `idle` lets the run have."""
     if idle == "refuse":
-        world_size = min(world_size, *(step.global_size for step in run))
+        world_size = min(world_size, *(step.global_size or 1 for step in run))
     return ranks(run, world_size, idle)
 
 
@@ -109,16 +121,16 @@ def test_the_masked_rows_are_each_sample_once(run, world_size, idle):
         padded[step.number] += batch[mask].tolist()
         shapes |= {batch.shape, mask.shape}
     assert masked == padded == {step.number: list(step.indices) for step in run}
-    assert len(shapes) == 1
+    assert len(shapes) == 1 or "changed" in repr(run)
 
 
 @given(runs(), world_sizes)
 def test_pad_gives_every_rank_equally_many_rows_and_the_real_ones_first(run, size):
     for whole, *steps in zip(run, *ranks(run, size, "pad"), strict=True):
-        rows = -(-whole.global_size // size)
+        rows = -(-whole.global_size // size) or 1
         assert [len(step.batch) for step in steps] == [rows] * size
-        real = np.concatenate([step.mask for step in steps])
-        assert real.tolist() == [row < whole.global_size for row in range(rows * size)]
+        mask = np.concatenate([step.mask for step in steps])
+        assert mask.tolist() == [row < whole.global_size for row in range(rows * size)]
         assert all(row in whole.batch for step in steps for row in step.batch)
 
 
@@ -135,7 +147,7 @@ def test_micro_steps_hold_their_steps_samples_for_any_k(run, world_size, idle, k
         rows = [
             (x, real) for m in micros for x, real in zip(m.batch, m.mask, strict=True)
         ]
-        assert [x for x, real in rows if real] == step.batch[: len(step.indices)]
+        assert [x for x, is_real in rows if is_real] == real(step)
         assert sum((micro.indices for micro in micros), ()) == step.indices
         assert len({micro.seed for micro in micros}) == k
         assert all(micro.batch for micro in micros)
@@ -152,12 +164,34 @@ def test_with_counts_weighted_means_over_terms_give_the_global_mean(run, size, k
     run = attrs.evolve(run, transform=None, collate=terms, counts=counts)
     for whole, *steps in zip(run, *ranks(run, size, "fill"), strict=True):
         micros = [micro for step in steps for micro in step.split(k)]
-        if not whole.batch:
+        if not terms(whole.indices):
             assert {micro.weight for micro in micros} == {0}
             continue
         for parts in (steps, micros):  # a part with no terms would divide by zero here
             total = sum(p.weight * sum(p.batch) / len(p.batch) for p in parts)
             assert total / size == pytest.approx(np.mean(whole.batch))
+
+
+@given(runs(), world_sizes, st.data())
+def test_a_padded_batch_has_terms_if_its_step_has_any(run, world_size, data):
+    samples = run.loader.dataset.size
+    counts = data.draw(st.lists(st.integers(0, 1), min_size=samples, max_size=samples))
+    run = attrs.evolve(run, transform=None, collate=stack, counts=counts)
+    for whole, *steps in zip(run, *ranks(run, world_size, "fill"), strict=True):
+        for step in steps if whole.weight else ():
+            batch, mask = step.padded()
+            assert any(counts[x] for x in batch)
+            with_terms = [x for x in step.indices if counts[x]]
+            assert [x for x in batch[mask] if counts[x]] == with_terms
+            assert (step.weight > 0) == bool(with_terms)
+
+
+@given(runs(), world_sizes, st.slices(40))
+def test_a_rank_that_skips_steps_indexes_and_slices_as_a_list_does(run, size, cut):
+    part = ranks(run, size, "skip")[-1]
+    numbers = [step.number for step in part]
+    assert [part[at].number for at in range(len(part))] == numbers
+    assert [step.number for step in part[cut]] == numbers[cut]
 
 
 @given(runs(), world_sizes, st.sampled_from(["skip", "fill", "pad"]), st.data())

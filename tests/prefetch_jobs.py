@@ -55,11 +55,6 @@ def dies_on_20(sample):
     return np.zeros(2**18)
 
 
-def slow(sample):
-    time.sleep(0.05)
-    return os.getpid()
-
-
 def in_processes(dataset, collate=stack, workers=2, **options):
     return Run(DataLoader(dataset, 2), collate, **options).prefetch(
         workers, processes=True
@@ -70,6 +65,14 @@ def same_steps():
     options = {"transform": jitter, "batch_transform": jitter, "counts": range(40)}
     run = Run(LOADER, stack, epochs=3, shard=Shard(1, 2), idle="fill", **options)[5:]
     assert list(run.prefetch(2, processes=True)) == list(run)
+
+    wide = Dataset.of_arrays(np.arange(40 * 2**13).reshape(40, -1))
+    changed = run.then(9, without=[3]).then(
+        12, dataset=wide, counts=range(40), without=[]
+    )
+    steps = list(changed[:12].prefetch(2, processes=True))
+    assert steps == list(changed[:12])
+    assert steps[-1].batch.flags.writeable
 
     noisy = lazy_map(global_draws, LOADER.dataset)
     one, two = ([s.batch for s in in_processes(noisy, list, n)] for n in (1, 2))
@@ -120,12 +123,21 @@ def iter_of(samples):
     return (sample for sample in samples)
 
 
-def waits_for_a_signal():
+def stuck_from_4(sample):
+    time.sleep(600 * (sample >= 4))
+    return os.getpid()
+
+
+def leaves_a_stuck_worker():
+    for step in in_processes(lazy_map(stuck_from_4, LOADER.dataset), list):
+        if step.number == 1:
+            break
+
+
+def waits_on_stuck_workers():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
-    workers = set()
-    for step in in_processes(lazy_map(slow, LOADER.dataset), list, epochs=1000):
-        if len(workers) < 2 and len(workers := workers | set(step.batch)) == 2:
-            print(*workers, flush=True)
+    for step in in_processes(lazy_map(stuck_from_4, LOADER.dataset), list):
+        print(step.batch[0], end=" \n"[step.number], flush=True)
 
 
 if __name__ == "__main__":

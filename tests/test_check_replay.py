@@ -126,12 +126,18 @@ def edits_its_own_copy(sample, rng):
         run_of(transform=edits_its_own_copy, shard=Shard(2, 3), idle="fill"),
         run_of(transform=seeded(lambda sample: np.random.rand()))[::-2],
         run_of(Dataset.of_list(map(Plain, range(3))), list),
-        run_of(collate=lambda samples: Err("always")),
+        run_of().then(1, dataset=Dataset(records() * 2), without=[0, 1]),
         run_of()[:0],
     ],
 )
 def test_pure_code_passes(run):
     assert check_replay(run) == Ok(None)
+
+
+@pytest.mark.parametrize("fails_from", [0, 4])
+def test_a_collates_error_is_returned(fails_from):
+    run = run_of(collate=lambda xs: Err("mine") if xs[0]["y"] >= fails_from else xs)
+    assert check_replay(run) == Err("mine")
 
 
 @settings(max_examples=25)

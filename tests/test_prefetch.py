@@ -110,7 +110,7 @@ def test_the_training_loop_may_draw_from_them():
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-@pytest.mark.parametrize("job", ["same_steps", "errors"])
+@pytest.mark.parametrize("job", ["same_steps", "errors", "leaves_a_stuck_worker"])
 def test_in_processes(job, method, tmp_path):
     python(prefetch_jobs.__file__, job, method, TMPDIR=str(tmp_path))
 
@@ -121,18 +121,20 @@ def test_in_processes(job, method, tmp_path):
     [
         lambda job: os.killpg(job.pid, signal.SIGINT),  # as a terminal's Ctrl-C
         lambda job: job.send_signal(signal.SIGINT),
+        lambda job: os.killpg(job.pid, signal.SIGTERM),  # as a scheduler's
         lambda job: job.kill(),
     ],
 )
 def test_an_interrupted_or_killed_job_leaves_no_process_or_file(end, method, tmp_path):
     with subprocess.Popen(
-        [sys.executable, prefetch_jobs.__file__, "waits_for_a_signal", method],
+        [sys.executable, prefetch_jobs.__file__, "waits_on_stuck_workers", method],
         env={**os.environ, "PYTHONPATH": str(ROOT), "TMPDIR": str(tmp_path)},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
     ) as job:
         children = [psutil.Process(int(pid)) for pid in job.stdout.readline().split()]
+        assert not list(tmp_path.iterdir())
         end(job)
         _, errors = job.communicate(
             timeout=60

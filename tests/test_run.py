@@ -18,9 +18,12 @@ from runtime_train import (
     Shard,
     balanced,
     by_length,
+    concat,
     in_order,
+    lazy_map,
     mixture,
     pad,
+    reshuffled,
     stack,
     weighted,
 )
@@ -104,6 +107,12 @@ def sampled(sampler):
             "shuffle=False",
         ),
         (lambda: sampled([0, 1]), TypeError, r"in_order\(indices\)"),
+        (lambda: sampled(reshuffled), TypeError, r"call it: sampler=reshuffled\("),
+        (lambda: sampled(balanced), TypeError, r"call it: sampler=balanced\("),
+        (lambda: sampled(lambda *_: [[0, 1, 2]]), ValueError, "batch of 3, .* is 2"),
+        (lambda: sampled(lambda *_: [[0], [5]]), ValueError, "index 5, out of range"),
+        (lambda: sampled(lambda *_: [[0], 1]), TypeError, "a batch of the sampler"),
+        (lambda: sampled(lambda *_: [1, [0]]), TypeError, "not of list"),
         (lambda: sampled(in_order([])), ValueError, "no batches"),
         (lambda: sampled(in_order([0, 5])), ValueError, "index 5, out of range for 5"),
         (lambda: sampled(lambda *_: [-1]), ValueError, "index -1"),
@@ -223,6 +232,46 @@ def test_a_failure_names_the_step_and_the_sample():
     with pytest.raises(ZeroDivisionError) as raised:
         [step.batch for step in run]
     assert notes(raised).endswith("on sample 1\nwhile building step 1, of samples 2, 1")
+
+
+def stops(*_, **__):
+    raise StopIteration
+
+
+@pytest.mark.parametrize("where", ["collate", "transform", "batch_transform"])
+def test_a_stop_iteration_in_a_users_code_cannot_pass_for_the_end(where):
+    run = attrs.evolve(Run(LOADER, list), **{where: stops})
+    for read in (lambda step: step.batch, lambda step: step.split(2)[0].batch):
+        with pytest.raises(RuntimeError, match="StopIteration was raised while"):
+            list(map(read, run))
+    with pytest.raises(RuntimeError, match="StopIteration was raised while"):
+        list(run.prefetch(1))
+
+
+def test_a_stop_iteration_in_a_sampler_cannot_pass_for_the_end():
+    once = iter([[0]])
+    run = Run(LOADER, list, epochs=2, sampler=lambda *_: next(once))
+    with pytest.raises(RuntimeError, match="StopIteration was raised while drawing"):
+        list(map(run.__getitem__, range(2)))
+
+
+def test_a_mixture_of_datasets_needs_their_concat():
+    web, books = Dataset(["web"] * 180)[:90], Dataset(["book"] * 20)[:10]
+    both = concat([web, books])
+
+    def drawn(dataset, parts=(web, books)):
+        run = Run(DataLoader(dataset, 100), list, sampler=mixture(parts, [1, 1]))
+        return run[0].batch.count("book")
+
+    assert drawn(both) == drawn(lazy_map(str, both)) == 50
+    split = concat([both, both]).shuffle(1)[1].split_at(100)[0]
+    for other in (concat([books, web]), both.shuffle(1)[1], split):
+        for dataset in (other, lazy_map(str, other)):
+            with pytest.raises(ValueError, match="the shares would be wrong"):
+                drawn(dataset)
+    swapped = lazy_map(str, concat([Dataset(["book"] * 10), Dataset(["web"] * 90)]))
+    with pytest.raises(ValueError, match="the shares would be wrong"):
+        drawn(swapped, [90, 10])
 
 
 def test_a_collates_error_is_raised_by_batch_and_returned_by_stacked():

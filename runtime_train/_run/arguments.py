@@ -144,10 +144,8 @@ class RunArguments:
         return self._phases.start_of(self.epochs)
 
     def _arguments(self) -> dict[str, object]:
-        """The public ones, and the changes as plain dicts."""
         names = (field.name for field in attrs.fields(RunArguments))
-        public = {name: getattr(self, name) for name in names if name[0] != "_"}
-        return public | {"changes": [change._asdict() for change in self._changes]}
+        return {name: getattr(self, name) for name in names if name[0] != "_"}
 
 
 def own_counts(counts: Iterable[object] | None) -> Floats | None:

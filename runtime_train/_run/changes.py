@@ -208,11 +208,10 @@ def _is_joined_as(dataset: Dataset[object], mixture: Mixture) -> bool:
     view, bounds = view_of(dataset), bounds_of(mixture.sizes)
     for start, part in zip(bounds.tolist(), mixture.datasets, strict=False):
         own = view_of(part)
-        for at in evenly_spaced(own.size, 4).tolist():
-            ours = view.store.origins(int(view.order[start + at]))
-            if ours != own.store.origins(int(own.order[at])):
-                return False
-    sizes = [part.size for part in view.store.parts]
+        probed = evenly_spaced(own.size, 8)
+        if view.origins_of(start + probed).pairs() != own.origins_of(probed).pairs():
+            return False
+    sizes = view.store.part_sizes
     if mixture.datasets or sorted(sizes) != sorted(mixture.sizes):
         return True
     positions = evenly_spaced(view.size, 256)

@@ -10,7 +10,6 @@ import attrs
 import numpy as np
 from toolz import concat
 
-from .._arrays.equality import equal
 from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural, position
@@ -356,11 +355,17 @@ class Run(RunArguments, Sequence[Step[B_co]]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Run):
             return NotImplemented
-        same_steps = self._shown == other._shown
-        return same_steps and equal(self._arguments(), other._arguments())
+        return self._shown == other._shown and self._value() == other._value()
+
+    def _value(self) -> list[object]:
+        values = *self._arguments().values(), *concat(self._changes)
+        return [x.tobytes() if isinstance(x, np.ndarray) else x for x in values]
 
     def __reduce__(self) -> Reduced:
-        return reduced("run", **self._arguments(), _window=self._window)
+        changes = [change._asdict() for change in self._changes]
+        return reduced(
+            "run", **self._arguments(), _window=self._window, changes=changes
+        )
 
     def __repr__(self) -> str:
         facts = [f"{len(self)} steps of {self.loader.dataset}"]

@@ -17,7 +17,8 @@ from .._base.indices import as_ints, evenly_spaced
 from .._base.refusal import Path, deeper, field_name
 from .._run.run import Run
 from .._run.step import Step
-from ..result import Err, Ok, Result, ResultError, tag_error
+from .._storage.batches import CollateError
+from ..result import Err, Ok, Result, tag_error
 
 Snapshot: TypeAlias = dict[Path, Tree]  # a copy of each leaf, by its path
 
@@ -32,7 +33,8 @@ def check_replay(run: Run[object]) -> Result[None]:
     """`Ok(None)`, or an `Err` that names the first step and field that do not replay.
 
     The run is read again, backwards, after restarts and, if it pickles, after that.
-    Every batch is kept meanwhile, so slice a run that is too large for memory.
+    Every batch is kept meanwhile, so slice a run that is too large for memory. An `Err`
+    of the collate's is returned as it is.
 
     >>> import random
     >>> from runtime_train import DataLoader, Dataset, stack
@@ -44,7 +46,10 @@ def check_replay(run: Run[object]) -> Result[None]:
     """
     if not isinstance(run, Run):
         raise TypeError(f"check_replay takes a Run, not a {type(run).__name__}")
-    problem = next(_problems(run), None)
+    try:
+        problem = next(_problems(run), None)
+    except CollateError as error:
+        return Err(str(error))
     if problem is None:
         return Ok(None)
     return Err(tag_error("check_replay", f"{problem}; {_CAUSES}"))
@@ -54,7 +59,7 @@ def _problems(run: Run[object]) -> Iterator[str]:
     pickled = _pickled(run)  # before reading, which may change what its code holds
     first: dict[int, Snapshot] = {}
     for step in run:
-        samples = run.loader.dataset.take(step.indices)
+        samples = run._phases.dataset_at(step.number).take(step.indices)
         before = _snapshot(samples.to_list())
         first[step.number] = _step_snapshot(step)
         for row, *field in _differences(before, _snapshot(samples.to_list())):
@@ -94,11 +99,7 @@ def _restarted(run: Run[object]) -> Run[object]:
 
 
 def _step_snapshot(step: Step[object]) -> Snapshot:
-    indices = {("indices",): step.indices}
-    try:
-        return indices | _snapshot(step.batch, ("batch",))
-    except ResultError as error:  # a collate's `Err` must replay too
-        return indices | {("batch",): str(error)}
+    return {("indices",): step.indices} | _snapshot(step.batch, ("batch",))
 
 
 def _snapshot(value: Tree, path: Path = ()) -> Snapshot:

@@ -1,7 +1,8 @@
 """Hypothesis strategies for datasets, loaders and runs."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
@@ -67,27 +68,43 @@ def runs(
     collate: Collate[Tree, Tree] = list,
     transforms: st.SearchStrategy[Transform[Tree, Tree] | None] = _NO_TRANSFORM,
     sampled: bool = True,
+    changed: bool = True,
 ) -> Run[Tree]:
     """Runs on one rank, shuffled or not or, if `sampled`, with a built-in sampler.
 
-    By default a sample is its own index, so a batch shows what was drawn.
+    If `changed`, some have changes made by `then`, which keep the dataset. By default a
+    sample is its own index, so a batch shows what was drawn.
     """
     if data is None:
         data = st.integers(1, 16).map(range).flatmap(_holding)
     dataset = draw(data.filter(len))
     batch_size = draw(st.integers(1, 7))
-    sampler = draw(st.none() | _samplers(dataset.size)) if sampled else None
+    samplers = st.none() | _samplers(dataset.size) if sampled else st.none()
+    sampler = draw(samplers)
     count = len(Run(DataLoader(dataset, 1), list, sampler=sampler))
     shuffle = sampler is None and draw(st.booleans())
     can_drop = count >= batch_size and not isinstance(sampler, ByBudget)
     drop_last = can_drop and draw(st.booleans())
-    return Run(
+    run: Run[Tree] = Run(
         DataLoader(dataset, batch_size, shuffle, draw(seeds), drop_last),
         collate,
         epochs=draw(st.integers(1, 4)),
         sampler=sampler,
         transform=draw(transforms),
     )
+    changes = {
+        "batch_size": st.integers(1, 7),
+        "sampler": samplers,
+        "skip": st.integers(0, 3),
+        "without": st.lists(st.integers(0, dataset.size - 1), max_size=3),
+    }
+    at = 1
+    for _ in range(draw(st.integers(0, 3 * changed))):
+        at = draw(st.integers(at, max(at, len(run) - 1)))
+        change: dict[str, Any] = draw(st.fixed_dictionaries({}, optional=changes))
+        with suppress(ValueError):  # one that does not suit this run is left out
+            run = run.then(at, **change)
+    return run
 
 
 def _samplers(size: int) -> st.SearchStrategy[Sampler]:
