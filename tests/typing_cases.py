@@ -83,9 +83,11 @@ def batches_flow_through(loader: DataLoader[int]) -> None:
     assert_type(loader.epoch_collate(checked).unwrap()[1], list[str])
     assert_type(loader.batches().unwrap()[1], Batches[list[int]])
     assert_type(loader.batches(checked).unwrap()[1][1:][0], str)
-    assert_type(loader.batches(stack).unwrap()[1], Batches[Any])
+    assert_type(loader.batches(stack).unwrap()[1], Batches[NDArray[Any]])
+    unknown = DataLoader(Dataset.of_arrays([1]), 2)
+    assert_type(unknown.batches(stack).unwrap()[1][0]["x"], Any)
     assert_type(
-        loader.batches(pad({"a": {"b": 0}, "c": 0.5})).unwrap()[1], Batches[Any]
+        unknown.batches(pad({"a": {"b": 0}, "c": 0.5})).unwrap()[1][0]["x"], Any
     )
     assert_type(pad_rows({"a": ["b"]}, 2).unwrap()[0], dict[str, list[str]])
     assert_type(Run(loader, total), Run[float])
@@ -129,6 +131,39 @@ def arrays_flow_through(x: Floats, y: Ints, t: torch.Tensor, j: jax.Array) -> No
     Dataset.of_arrays({"x": x, "name": ["a"]})[0]["name"].upper()
     assert_type(stack([(t, j)]).unwrap(), tuple[torch.Tensor, jax.Array])
     _, _, _ = step.batch  # type: ignore[misc]
+
+
+Some: TypeAlias = NDArray[Any]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+def lists_collate_to_known_types(
+    ids: list[list[int]], records: list[dict[str, list[int]]], t: torch.Tensor
+) -> None:
+    assert_type(stack([1, 2]).unwrap(), Some)
+    assert_type(stack(ids).unwrap(), Some)
+    assert_type(stack(["a"]).unwrap(), list[str])
+    assert_type(stack(records).unwrap(), dict[str, Some])
+    assert_type(pad(0)(ids).unwrap(), Some)
+    assert_type(pad(0)([t]).unwrap(), torch.Tensor)
+    assert_type(pad({"ids": 0})(records).unwrap(), dict[str, Some])
+    assert_type(pad({"ids": 0})([{"ids": t}]).unwrap(), dict[str, torch.Tensor])
+    assert_type(DataLoader(Dataset(ids), 2).batches(stack).unwrap()[1][0], Some)
+    assert_type(DataLoader(Dataset(ids), 2).batches(pad(0)).unwrap()[1][0], Some)
+    loader = DataLoader(Dataset(records), 2)
+    assert_type(loader.epoch_collate(pad({"a": 0})).unwrap()[1][0], dict[str, Some])
+    assert_type(Run(loader, pad({"a": 0}))[0].batch, dict[str, Some])
+    assert_type(Run(loader, stack)[0].batch, dict[str, Some])
+    assert_type(stack([(1, "a")]).unwrap(), Any)
+
+
+def a_mask_is_an_array_of_bools(x: Floats, y: Ints, t: torch.Tensor) -> None:
+    assert_type(pad_rows(x, 2).unwrap(), tuple[Floats, Bools])
+    assert_type(pad_rows((x, y), 2).unwrap(), tuple[tuple[Floats, Ints], Bools])
+    assert_type(pad_rows({"x": x}, 2).unwrap(), tuple[dict[str, Floats], Bools])
+    assert_type(pad_rows(t, 2).unwrap()[1], torch.Tensor)
+    assert_type(pad_rows((t, ["a"]), 2).unwrap()[1], torch.Tensor)
+    assert_type(pad_rows({"x": t}, 2).unwrap()[1], torch.Tensor)
 
 
 def lambdas_are_transforms(

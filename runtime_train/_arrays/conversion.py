@@ -13,8 +13,16 @@ from .._base.display import brief
 from .._base.indices import Indices
 from .._base.libraries import per_type
 from .._base.refusal import Refusal, UnequalLengths, deeper, require_alike
-from .frameworks import NUMPY, TORCH, framework_of, framework_of_type, operations
-from .numpy_arrays import Array, Framework, Host
+from .frameworks import (
+    NUMPY,
+    TORCH,
+    Array,
+    Framework,
+    Host,
+    framework_of,
+    framework_of_type,
+    operations,
+)
 from .trees import Tree, is_node_type, is_shape_type
 
 _PAD = "for unequal lengths, name the field in a pad(...) collate"

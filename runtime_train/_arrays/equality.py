@@ -8,8 +8,7 @@ import numpy as np
 
 from .._base.libraries import Extensible
 from .._base.refusal import deeper
-from .frameworks import framework_of, operations
-from .numpy_arrays import Array
+from .frameworks import Array, framework_of, operations
 from .trees import ATOMS, Tree, children, is_node_type
 
 

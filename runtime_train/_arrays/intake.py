@@ -11,9 +11,8 @@ from .._base.indices import Indices
 from .._base.libraries import Extensible
 from .._base.refusal import Refusal, UnequalLengths, deeper
 from .conversion import ValueKind, convert, end_to_end, kind_of, lengths_of
-from .frameworks import NUMPY, framework_of
+from .frameworks import NUMPY, Array, Host, framework_of, is_host_numbers
 from .memory import is_memmap
-from .numpy_arrays import Array, Host, is_host_numbers
 from .trees import Tree, with_new_arrays
 
 

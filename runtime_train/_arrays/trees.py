@@ -11,7 +11,7 @@ from contextlib import suppress
 from copy import copy as shallow_copy
 from copy import deepcopy
 from functools import partial
-from operator import is_, itemgetter
+from operator import is_not, itemgetter
 from pathlib import PurePath
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,8 +21,7 @@ import numpy as np
 from .._base.attributes import in_dict
 from .._base.libraries import Extensible, TypeTest, any_of, per_type
 from .._base.refusal import Path, Refusal, deeper
-from .frameworks import framework_of_type
-from .numpy_arrays import Host
+from .frameworks import Host, framework_of_type
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -71,6 +70,8 @@ def children(node: Tree) -> Mapping[Hashable, Tree]:
     declared = _record_fields(cls)
     if declared is None:
         return dict(node)
+    if tuple(getattr(node, "__dict__", ())) == declared:  # the usual case, kept short
+        return {name: getattr(node, name) for name in declared}
     names = *declared, *in_dict(node)  # what `__post_init__` sets is data too
     return {name: getattr(node, name) for name in names if hasattr(node, name)}
 
@@ -213,36 +214,36 @@ def structure(tree: Tree) -> object:
 
 
 def map_leaves(
-    f: Callable[[Tree], Tree], tree: Tree, *, copy: bool = False, depth: int = 0
+    f: Callable[[Tree], Tree], tree: Tree, copy: bool = False, depth: int = 0
 ) -> Tree:
     """`tree` with `f` applied to each leaf that is no atom, in nodes and lists alike.
 
     A container in which nothing changed is shared, unless `copy` is set.
     """
     cls = type(tree)
-    if cls in ATOMS:
-        return tree
     assemble: Assemble
     if cls is list or cls is tuple:
         values, assemble = tree, cls
+    elif not _is_container_type(cls):
+        return tree if cls in ATOMS else f(tree)
     elif is_node_type(cls):
         fields = children(tree)
         values, assemble = fields.values(), assembler(tree, tuple(fields))
         if cls is not dict and isinstance(tree, Mapping):
             inner = partial(map_leaves, f, copy=copy, depth=depth + 1)
             assemble = partial(_with_state, tree, assemble, inner)
-    elif isinstance(tree, (list, deque)):
-        values, assemble = tree, partial(_refilled, tree)
     else:
-        return f(tree)
-    if not ATOMS.issuperset(map(type, values)):
-        depth = deeper(depth)
-        mapped = [map_leaves(f, value, copy=copy, depth=depth) for value in values]
-        if not all(map(is_, mapped, values)):
-            return assemble(mapped)
-    if copy:
-        return assemble(list(values))
-    return tree
+        values, assemble = tree, partial(_refilled, tree)
+    if ATOMS.issuperset(map(type, values)):
+        return assemble(list(values)) if copy else tree
+    depth = deeper(depth)
+    mapped = [x if type(x) in ATOMS else map_leaves(f, x, copy, depth) for x in values]
+    return assemble(mapped) if copy or any(map(is_not, mapped, values)) else tree
+
+
+@per_type
+def _is_container_type(cls: type) -> bool:
+    return is_node_type(cls) or issubclass(cls, list | deque)
 
 
 def _with_state(
@@ -294,9 +295,8 @@ def holds_containers(array: Host) -> bool:
 @per_type
 def is_opaque_type(cls: type) -> bool:
     """Whether `copy_leaf` shares values of this type, as it sees nothing to copy."""
-    container = is_node_type(cls) or issubclass(cls, list | deque)
     array = framework_of_type(cls) or any(test(cls) for test in HAVE_COPY)
-    return not (container or array)
+    return not (array or _is_container_type(cls))
 
 
 def copied(tree: Tree) -> Tree:
@@ -318,6 +318,9 @@ def _is_list_of_objects(leaf: Tree) -> bool:
 
 def _copied_leaf(leaf: Tree) -> Tree:
     """An object that holds a handle is copied field by field."""
+    framework = framework_of_type(type(leaf))
+    if framework:
+        return framework.copy(leaf)
     copy = _whole_or_shared(leaf)
     if copy is not leaf or not hasattr(leaf, "__dict__") or callable(leaf):
         return copy

@@ -25,6 +25,9 @@ class Inverse:
     def __len__(self) -> int:
         return self.size
 
+    def __getitem__(self, index: int) -> int:
+        return int(self.kept.searchsorted(index))
+
 
 def as_indices(order: Order) -> Indices:
     """`order` as an array."""

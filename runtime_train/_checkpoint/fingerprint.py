@@ -16,8 +16,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._arrays.frameworks import framework_of
-from .._arrays.numpy_arrays import Array
+from .._arrays.frameworks import Array, framework_of
 from .._arrays.trees import Tree
 from .._base.attributes import attributes
 from .._base.indices import Floats, Order, evenly_spaced, order_digest

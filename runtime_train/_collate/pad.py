@@ -3,15 +3,23 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache, lru_cache, partial
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias, get_args, overload
 
 import attrs
 import numpy as np
 
 from .._arrays.conversion import end_to_end, holds, lengths_of
 from .._arrays.equality import ByValue
-from .._arrays.frameworks import NUMPY, moved_like, operations
-from .._arrays.numpy_arrays import WIDTHS_KEPT, Array, Host, Stretches, stretches_of
+from .._arrays.frameworks import (
+    NUMPY,
+    WIDTHS_KEPT,
+    Array,
+    Host,
+    Stretches,
+    moved_like,
+    operations,
+    stretches_of,
+)
 from .._arrays.trees import Tree, children, flatten, is_node_type, rebuilt
 from .._base.arguments import natural
 from .._base.display import brief
@@ -20,7 +28,7 @@ from .._base.refusal import Path, Refusal, deeper
 from .._base.stored import stored
 from ..result import Result
 from .protocol import Column, Group, Reader, Side, Table
-from .stack import Fields, collated, split_fields, stack_field
+from .stack import Arrays, Fields, K, Numbers, collated, split_fields, stack_field
 
 Fill: TypeAlias = complex | np.number[Any] | np.bool_ | Mapping[Any, "Fill"]
 OwnFill: TypeAlias = complex | dict[Hashable, "OwnFill"]
@@ -115,6 +123,16 @@ class Pad(ByValue):
     masks: Masks
     side: Side = "right"
 
+    @overload
+    def __call__(self, samples: Sequence[Arrays]) -> Result[Arrays]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, samples: Sequence[Numbers]) -> Result[Host]: ...
+    @overload
+    def __call__(
+        self, samples: Sequence[Mapping[K, Numbers]]
+    ) -> Result[dict[K, Host]]: ...
+    @overload
+    def __call__(self, samples: Sequence[object]) -> Result[Tree]: ...
     def __call__(self, samples: Sequence[object]) -> Result[Tree]:
         return collated("pad", partial(self._field, self.fill, self.masks), samples)
 

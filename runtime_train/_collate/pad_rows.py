@@ -1,12 +1,11 @@
 """`pad_rows`: a short batch brought to full size."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar, TypeVarTuple, overload
 
 import numpy as np
 
-from .._arrays.frameworks import framework_of, moved_like
-from .._arrays.numpy_arrays import Array
+from .._arrays.frameworks import Array, Host, Tensor, framework_of, moved_like
 from .._arrays.trees import Tree, flatten
 from .._base.arguments import natural
 from .._base.display import brief
@@ -16,9 +15,25 @@ from .._base.refusal import Path, Refusal, field_name
 from ..result import Err, Ok, Result, tag_error
 
 B = TypeVar("B")
+K = TypeVar("K")
+A = TypeVar("A", bound=Tensor)
+OnHost = TypeVar("OnHost", bound=Host | tuple[Host, ...] | Mapping[Any, Host])
+Rest = TypeVarTuple("Rest")
 
 
-def pad_rows(batch: B, size: int) -> Result[tuple[B, Array]]:
+@overload
+def pad_rows(batch: OnHost, size: int) -> Result[tuple[OnHost, Mask]]: ...
+@overload
+def pad_rows(batch: A, size: int) -> Result[tuple[A, A]]: ...
+@overload
+def pad_rows(
+    batch: tuple[A, *Rest], size: int
+) -> Result[tuple[tuple[A, *Rest], A]]: ...
+@overload
+def pad_rows(batch: dict[K, A], size: int) -> Result[tuple[dict[K, A], A]]: ...
+@overload
+def pad_rows(batch: B, size: int) -> Result[tuple[B, Array]]: ...
+def pad_rows(batch: Tree, size: int) -> Result[tuple[Tree, Array]]:
     """The batch with its last row repeated up to `size`, and a mask of the real rows.
 
     >>> x, mask = pad_rows(np.array([5, 6]), 4).unwrap()

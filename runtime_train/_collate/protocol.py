@@ -16,7 +16,7 @@ from typing import (
 import numpy as np
 from toolz import concat, groupby
 
-from .._arrays.numpy_arrays import Gather, Host
+from .._arrays.frameworks import Gather, Host
 from .._arrays.trees import Tree, flatten, structure
 from .._base.indices import Indices, Order
 from .._base.refusal import Path
@@ -36,6 +36,7 @@ class Indexed(Generic[T_co]):
     """What is read by index, and never changes: a store, or one column of it."""
 
     size: int
+    in_memory = True  # whether a pickle holds any of its rows, not just a path
 
     @abstractmethod
     def rows(self, order: Order) -> list[T_co]:
@@ -102,7 +103,7 @@ class Column(Indexed[Tree]):
         return lambda cut, width: None
 
     def excerpt(self, order: Order) -> "Column | None":
-        """These rows as a column in memory, or `None` if it is lent from a file."""
+        """A copy of these rows as a column, unless it would pickle larger than this."""
         return None
 
     def merged(

@@ -1,11 +1,13 @@
 """`stack`, and the field-by-field walk that it shares with `pad`."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias, TypeVar, final, overload
+from typing import Any, Protocol, TypeAlias, TypeVar, final, overload
+
+import numpy as np
 
 from .._arrays.conversion import convert
-from .._arrays.frameworks import Tensor
+from .._arrays.frameworks import Host, Tensor
 from .._arrays.trees import Tree, by_field, children, is_node_type, rebuilt
 from .._base.display import brief
 from .._base.indices import Order
@@ -15,11 +17,22 @@ from .._base.stored import Reduced, reduced, stored
 from ..result import Err, Ok, Result, tag_error
 from .protocol import Reader, Table
 
+K = TypeVar("K")
+T_co = TypeVar("T_co", covariant=True)
 # The samples whose batch has their own type.
 Arrays = TypeVar("Arrays", bound=Tensor | tuple[Tensor, ...] | Mapping[Any, Tensor])
+# What becomes one NumPy array. Its dtype goes by the values, as an int is a `float`.
+Numbers: TypeAlias = "complex | np.number[Any] | np.bool_ | Host | _List[Numbers]"
 Fields: TypeAlias = dict[Hashable, Sequence[Tree]]
 
 _ONE_STRUCTURE = "give every sample the same structure"
+
+
+class _List(Protocol[T_co]):
+    """A list, which unlike `list` is covariant, and unlike `Sequence` no tuple."""
+
+    def __iter__(self) -> Iterator[T_co]: ...
+    def reverse(self) -> None: ...
 
 
 @final
@@ -39,7 +52,15 @@ class Stack:
     keeps_rows_apart = True  # a row is the same whatever rows share its batch
 
     @overload
-    def __call__(self, samples: Sequence[Arrays]) -> Result[Arrays]: ...
+    def __call__(self, samples: Sequence[Arrays]) -> Result[Arrays]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, samples: Sequence[Numbers]) -> Result[Host]: ...
+    @overload
+    def __call__(self, samples: Sequence[str]) -> Result[list[str]]: ...
+    @overload
+    def __call__(
+        self, samples: Sequence[Mapping[K, Numbers]]
+    ) -> Result[dict[K, Host]]: ...
     @overload
     def __call__(self, samples: Sequence[object]) -> Result[Tree]: ...
     def __call__(self, samples: Sequence[object]) -> Result[Tree]:

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from .._arrays.frameworks import Gather, Host, stretches_of
 from .._arrays.intake import array_of, as_objects
 from .._arrays.memory import Map
-from .._arrays.numpy_arrays import Gather, Host, stretches_of
 from .._arrays.trees import Tree, by_field
 from .._base.display import brief
 from .._base.indices import (
@@ -254,18 +254,13 @@ def _dtype_within(kind: Foreign) -> Dtype | None:
         kind = _storage(kind).value_type
     if types.is_dictionary(kind):
         kind = kind.value_type
-    if types.is_date32(kind):
-        return np.dtype("M8[D]")
-    if types.is_date64(kind):
-        return np.dtype("M8[ms]")
-    if types.is_timestamp(kind) and kind.tz is None:
-        return np.dtype(f"M8[{kind.unit}]")
-    if types.is_duration(kind):
-        return np.dtype(f"m8[{kind.unit}]")
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        dtype: Dtype = np.dtype(kind.to_pandas_dtype())
-        return dtype
-    return None
+    is_number = types.is_integer(kind) or types.is_floating(kind)
+    is_zoneless = types.is_timestamp(kind) and kind.tz is None
+    is_time = is_zoneless or types.is_date(kind) or types.is_duration(kind)
+    if not (is_number or is_time or types.is_boolean(kind)):
+        return None
+    dtype: Dtype = pyarrow().nulls(0, kind).to_numpy(zero_copy_only=False).dtype
+    return dtype
 
 
 def _axes(kind: Foreign, lengths: list[Host]) -> tuple[int, ...] | None:

@@ -4,7 +4,7 @@ import os
 import sys
 from importlib import import_module
 
-from .._arrays.numpy_arrays import Host
+from .._arrays.frameworks import Host
 from .._base.indices import Order
 from .._base.libraries import Foreign, any_of
 from .._base.stored import Reduced, reduced, stored
@@ -29,7 +29,7 @@ class Hdf5Column(OnDisk):
         super().__init__(data)
         self._path = os.path.abspath(data.file.filename)
         self._name = data.name
-        self._has_file = data.file.driver not in ("core", "fileobj")
+        self.in_memory = data.file.driver in ("core", "fileobj")
         if sys.modules["h5py"].check_vlen_dtype(data.dtype) not in _TEXT:
             self.gather_key = None
 
@@ -42,10 +42,10 @@ class Hdf5Column(OnDisk):
         return super().read(order)
 
     def excerpt(self, order: Order) -> Column | None:
-        return None if self._has_file else column_of(self.read(order))
+        return column_of(self.read(order)) if self.in_memory else None
 
     def __reduce__(self) -> Reduced:
-        if not self._has_file:
+        if self.in_memory:
             return column_of(self.read(range(self.size))).__reduce__()
         where = {"path": self._path, "name": self._name}
         return reduced("hdf5", **where, pickled=file_check(self))

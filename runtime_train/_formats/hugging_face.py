@@ -90,6 +90,7 @@ class InFiles(Selection):
 
     def __init__(self, column: Column, table: Foreign, path: Path) -> None:
         super().__init__(column, range(column.size))
+        self.in_memory = False
         self._table = table
         self._path = path
 

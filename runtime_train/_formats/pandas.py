@@ -4,8 +4,8 @@ import numpy as np
 
 from .._arrays.conversion import holds
 from .._arrays.equality import equal
+from .._arrays.frameworks import Host
 from .._arrays.intake import array_of, as_array
-from .._arrays.numpy_arrays import Host
 from .._arrays.trees import HAVE_COPY, holds_containers
 from .._base.display import brief
 from .._base.libraries import Foreign, any_of, refuse

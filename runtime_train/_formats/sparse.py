@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from .._arrays.equality import comparable
-from .._arrays.numpy_arrays import Host
+from .._arrays.frameworks import Host
 from .._arrays.trees import HAVE_COPY, NOT_NODES
 from .._base.indices import Indices, Order, as_indices
 from .._base.libraries import Foreign, any_of, refuse

@@ -50,6 +50,7 @@ class TensorDictColumn(Column):
         fields, _ = flatten(data)
         total = sum(getattr(field, "nbytes", 0) for field in fields.values())
         self.row_bytes = total // max(self.size, 1)
+        self.in_memory = not data.is_memmap()
         self.layout = TensorDictColumn, id(data)
         self.gather_key = TensorDictColumn
 
@@ -61,7 +62,7 @@ class TensorDictColumn(Column):
         return list(self.batch(order).unbind(0)) if len(order) else []
 
     def excerpt(self, order: Order) -> Column | None:
-        return None if self.data.is_memmap() else TensorDictColumn(self.batch(order))
+        return TensorDictColumn(self.batch(order)) if self.in_memory else None
 
 
 @custom_assembler.register(_is_tensordict)

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from toolz import concat
 
-from .._arrays.numpy_arrays import Array
+from .._arrays.frameworks import Array
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural, position
 from .._base.display import brief

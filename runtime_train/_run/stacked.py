@@ -5,8 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._arrays.frameworks import framework_of, operations
-from .._arrays.numpy_arrays import Array
+from .._arrays.frameworks import Array, framework_of, operations
 from .._arrays.trees import Tree, flatten
 from .._base.indices import as_indices, compose
 from .._collate.pad_rows import mask_like, resized

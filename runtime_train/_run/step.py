@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from .._arrays.equality import equal
-from .._arrays.numpy_arrays import Array
+from .._arrays.frameworks import Array
 from .._arrays.trees import Tree
 from .._base.arguments import natural
 from .._base.display import brief

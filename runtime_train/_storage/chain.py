@@ -9,8 +9,7 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 from toolz import concat, merge
 
-from .._arrays.frameworks import NUMPY, operations
-from .._arrays.numpy_arrays import Gather, Host, is_host_numbers
+from .._arrays.frameworks import NUMPY, Gather, Host, is_host_numbers, operations
 from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, ranges_from, spread
 from .._base.stored import stored
@@ -122,8 +121,6 @@ class EndToEnd(Indexed[T_co], Generic[Part, T_co]):
         return gathered
 
     def rows(self, order: Order) -> list[T_co]:
-        if len(order) == 1:
-            return [self.row(order[0])]
         return self._gathered(lambda part, own: part.rows(own), order)
 
     def row(self, index: int) -> T_co:
@@ -141,10 +138,9 @@ class Chain(EndToEnd[Store[Tree], T_co], Store[T_co]):
         self.kind = " + ".join(sorted({part.kind for part in parts}))
         self.read_ahead = min(part.read_ahead for part in parts)
         self.runs_user_code = any(part.runs_user_code for part in parts)
+        self.has_objects = any(part.has_objects for part in parts)
+        self.in_memory = any(part.in_memory for part in parts)
         self.names = merge(part.names for part in parts if part.names)
-
-    def copies(self, order: Order) -> list[T_co]:
-        return self._gathered(lambda part, own: part.copies(own), order)
 
     @cached_property
     def table(self) -> Table | None:
@@ -171,10 +167,6 @@ class Chain(EndToEnd[Store[Tree], T_co], Store[T_co]):
         pieces, places = self._each(lambda part, own: part.origins_of(own), order)
         return Origins.joined([self._no_origins, *pieces]).pick(places)
 
-    @cached_property
-    def in_memory(self) -> bool:
-        return any(part.in_memory for part in self._parts)
-
     def excerpt(self, indices: Indices) -> Store[T_co]:
         own, none = Dealt(self.bounds, indices).indices, indices[:0]
         parts = enumerate(self._parts)
@@ -192,6 +184,7 @@ class Joined(EndToEnd[Column, Tree], Column):
     def __init__(self, parts: Sequence[Column]) -> None:
         super().__init__(parts)
         self.describe_as(max(parts, key=lambda part: part.row_bytes))
+        self.in_memory = any(part.in_memory for part in parts)
         keys = tuple(part.gather_key for part in parts)
         if None not in keys and self.batch_type is not object:
             self.gather_key = self.bounds.tobytes(), keys

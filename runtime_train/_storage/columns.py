@@ -1,7 +1,6 @@
 """`Columns`: samples kept as columns, so that a batch is one gather for each field."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
 
 from .._arrays.intake import Sequences, kept
 from .._arrays.trees import Tree, flatten, is_node_type
@@ -40,6 +39,8 @@ class Columns(Store[Tree]):
         self.size = table.size
         self.origins = Origins.of(self.size, origins)
         self.names = names or {p: c.names for p, c in table.columns.items() if c.names}
+        self.has_objects = any(column.has_objects for column in self._columns)
+        self.in_memory = any(column.in_memory for column in self._columns)
         row_bytes = sum(column.row_bytes for column in self._columns)
         self.read_ahead = min(_READ_AHEAD_BYTES // max(row_bytes, 1) + 2, 4096)
 
@@ -73,20 +74,11 @@ class Columns(Store[Tree]):
     def row(self, index: int) -> Tree:
         return self._table.assemble([column.row(index) for column in self._columns])
 
-    def copies(self, order: Order) -> list[Tree]:
-        if any(column.has_objects for column in self._columns):
-            return super().copies(order)
-        return self.rows(order)
-
     def evidence(self, order: Order, count: int) -> Iterable[Tree]:
         # Not by `row_bytes`, which is an average that an excerpt does not keep.
         leaves, _ = flatten(self.row(order[0]) if len(order) else ())
         size = sum(getattr(leaf, "nbytes", 0) for leaf in leaves.values())
         return self.rows(spread(order, min(count, 2 + _PROBED_BYTES // (size + 1))))
-
-    @cached_property
-    def in_memory(self) -> bool:
-        return any(column.excerpt(range(0)) for column in self._columns)
 
     def excerpt(self, indices: Indices) -> Store[Tree]:
         excerpts = [column.excerpt(indices) for column in self._columns]

@@ -6,9 +6,18 @@ from typing import Self, cast
 
 import numpy as np
 
-from .._arrays.frameworks import JAX, NUMPY, framework_of, operations
+from .._arrays.frameworks import (
+    JAX,
+    NUMPY,
+    Array,
+    Gather,
+    Host,
+    framework_of,
+    in_native_order,
+    is_host_numbers,
+    operations,
+)
 from .._arrays.memory import Map, by_path, map_behind
-from .._arrays.numpy_arrays import Array, Gather, Host, in_native_order, is_host_numbers
 from .._arrays.trees import Tree, holds_containers, with_new_arrays
 from .._base.display import brief
 from .._base.indices import Indices, Order, as_indices, as_ints, as_slice
@@ -89,14 +98,12 @@ class Dense(Uniform):
         super().__init__(len(array), array.shape[1:], array)
         self.array = array
         self._file = file
-        self._row = self.framework.row_reader(array)
+        self.in_memory = file is None or file.path is None
+        self.row = self.framework.row_reader(array)  # type: ignore[assignment]
         self.gather_key = self.batch_type is list, self.framework.gather_key(array)
 
     def rows(self, order: Order) -> list[Tree]:
         return self.framework.rows(self.array, order)
-
-    def row(self, index: int) -> Tree:
-        return self._row(index)
 
     def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
         return self.framework.gatherer([column.array for column in columns], order)
@@ -105,8 +112,7 @@ class Dense(Uniform):
         return self.array[index, cut]
 
     def excerpt(self, order: Order) -> "Dense | None":
-        has_path = self._file is not None and self._file.path is not None
-        if has_path or self._expands(len(order)):
+        if not self.in_memory or self._expands(len(order)):
             return None
         return column_of(self._taken(order))
 
@@ -130,7 +136,7 @@ class Dense(Uniform):
 
     def __reduce__(self) -> Reduced:
         host = None
-        if self._file is not None and self._file.path is not None:
+        if self._file and not self.in_memory:
             host = by_path(cast(Host, self.framework.memory(self.array)), self._file)
         return reduced("array", array=self.framework.pickled(self.array, host))
 
@@ -154,16 +160,16 @@ class Containers(Dense):
         super().__init__(array, file)
         self.layout = Containers, self.layout
         self.gather_key = None
+        del self.row  # which would not copy what is inside
 
     def rows(self, order: Order) -> list[Tree]:
         return list(map(with_new_arrays, super().rows(order)))
 
-    def row(self, index: int) -> Tree:
-        return with_new_arrays(super().row(index))
-
 
 class OnDisk(Uniform):
     """An array in a file, which is sliced or asked for increasing rows as NumPy is."""
+
+    in_memory = False
 
     def __init__(self, data: Foreign) -> None:
         self.data = data

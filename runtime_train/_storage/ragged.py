@@ -5,8 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._arrays.frameworks import NUMPY
-from .._arrays.numpy_arrays import WIDTHS_KEPT, Host, stretches_of
+from .._arrays.frameworks import NUMPY, WIDTHS_KEPT, Host, stretches_of
 from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, ranges_from
 from .._base.stored import Reduced, reduced, stored

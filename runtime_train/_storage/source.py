@@ -36,6 +36,7 @@ class Source(Store[T_co]):
     kind = "source"
     read_ahead = 1
     runs_user_code = True
+    in_memory = False
 
     def __init__(
         self,
@@ -55,10 +56,6 @@ class Source(Store[T_co]):
         require_map_style(source)
         digest = None if key is None else _key_digest(key)
         return Source(source, len(source), digest)
-
-    @property
-    def in_memory(self) -> bool:
-        return False
 
     @property
     def identity(self) -> Hashable:

@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from operator import itemgetter
-from typing import Generic, Self, TypeVar
+from operator import attrgetter, itemgetter
+from typing import Any, Generic, Self, TypeVar
 
-from .._arrays.numpy_arrays import Gather, Host
-from .._arrays.trees import Tree, copied
+from .._arrays.frameworks import Gather, Host
+from .._arrays.trees import Tree
 from .._base.indices import (
     Indices,
     Inverse,
@@ -32,12 +32,9 @@ class Store(Indexed[T_co]):
     kind: str  # for reprs
     read_ahead: int  # how many samples iteration may read at once
     runs_user_code = False  # whether reading does
+    has_objects = True  # whether its samples may hold anything that is not a new copy
     names: Mapping[Path, tuple[Hashable, ...]] = {}  # of each column that has `names`
     origins: Origins  # of all its samples, unless it defines `origins_of`
-
-    def copies(self, order: Order) -> list[T_co]:
-        """`rows`, for code that may edit them."""
-        return list(map(copied, self.rows(order)))
 
     @property
     def table(self) -> Table | None:
@@ -54,11 +51,6 @@ class Store(Indexed[T_co]):
     def origins_of(self, order: Order) -> Origins:
         """Where these samples came from. It lists the originals of all the others."""
         return self.origins.pick(order)
-
-    @property
-    def in_memory(self) -> bool:
-        """Whether a pickle holds any of its samples."""
-        return True
 
     def excerpt(self, indices: Indices) -> "Store[T_co]":
         """A store of this size that need hold only these distinct, sorted indices."""
@@ -142,6 +134,10 @@ class Picks(Indexed[T_co], Generic[Whole, T_co]):
     def rows(self, order: Order) -> list[T_co]:
         return self.store.rows(self.inner(order))
 
+    def row(self, index: int) -> T_co:
+        row: T_co = self.store.row(self.order[index])
+        return row
+
 
 @stored("selection")
 class Selection(Picks[Column, Tree], Column):
@@ -182,18 +178,19 @@ def excerpt_or_selection(column: Column, order: Order) -> Column:
     return column.excerpt(order) or Selection(column, order)
 
 
+def _as_its_store(name: str) -> Any:
+    return property(attrgetter(f"store.{name}"))
+
+
 class Picked(Picks[Store[Tree], T_co], Store[T_co]):
     """Some samples of a store, as a store."""
 
-    def __init__(self, store: Store[Tree], order: Order | Inverse) -> None:
-        super().__init__(store, order)
-        self.kind = store.kind
-        self.read_ahead = store.read_ahead
-        self.runs_user_code = store.runs_user_code
-        self.names = store.names
-
-    def copies(self, order: Order) -> list[T_co]:
-        return self.store.copies(self.inner(order))
+    kind = _as_its_store("kind")
+    read_ahead = _as_its_store("read_ahead")
+    runs_user_code = _as_its_store("runs_user_code")
+    has_objects = _as_its_store("has_objects")
+    names = _as_its_store("names")
+    in_memory = _as_its_store("in_memory")
 
     @cached_property
     def table(self) -> Table | None:
@@ -205,10 +202,6 @@ class Picked(Picks[Store[Tree], T_co], Store[T_co]):
 
     def origins_of(self, order: Order) -> Origins:
         return self.store.origins_of(self.inner(order))
-
-    @property
-    def in_memory(self) -> bool:
-        return self.store.in_memory
 
 
 @stored("excerpt")

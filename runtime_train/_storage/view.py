@@ -8,7 +8,7 @@ import numpy as np
 from toolz import concat, unique
 
 from .._arrays.equality import equal
-from .._arrays.trees import Tree
+from .._arrays.trees import Tree, copied
 from .._base.display import brief
 from .._base.indices import (
     Indices,
@@ -45,7 +45,9 @@ class View(Picked[T_co]):
     def __init__(
         self, store: Store[T_co], order: Order, digest: int | None = None
     ) -> None:
-        super().__init__(store, order)
+        self.store = store
+        self.order = order
+        self.size = len(order)
         self._digest = digest
 
     @staticmethod
@@ -59,10 +61,13 @@ class View(Picked[T_co]):
 
     def read_copies(self, cut: slice = slice(None)) -> list[T_co]:
         """The same, for code that may edit them."""
-        return self.store.copies(self.order[cut])
+        samples = self.read(cut)
+        return list(map(copied, samples)) if self.has_objects else samples
 
     def __iter__(self) -> Iterator[T_co]:
-        return concat(map(self.read, self._blocks(self.store.read_ahead)))
+        if self.read_ahead == 1:
+            return map(self.store.row, self.order)
+        return concat(map(self.read, self._blocks(self.read_ahead)))
 
     def to_list(self) -> list[T_co]:
         """A new list of every sample."""
@@ -163,7 +168,7 @@ def joined(views: Sequence[View[T]]) -> View[T]:
 def _require_same_names(views: Sequence[View[T]]) -> None:
     """A frame's rows have lost their names, so nothing later could notice a swap."""
     first: dict[Path, tuple[Hashable, ...]] = {}
-    for path, names in concat(view.names.items() for view in views):
+    for path, names in concat(view.store.names.items() for view in views):
         if first.setdefault(path, names) != names:
             ours, theirs = brief(list(first[path])), brief(list(names))
             problem = f"the columns {ours} in one part, but {theirs} in another"

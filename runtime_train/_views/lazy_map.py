@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from .._arrays.trees import Tree, copied
 from .._base.arguments import function
-from .._base.indices import Indices, Order
+from .._base.indices import Indices, Order, as_ints
 from .._base.refusal import explain
 from .._base.stored import stored
 from .._storage.samples import view_of
@@ -33,15 +33,16 @@ def lazy_map(f: Callable[[T], U], dataset: Dataset[T]) -> Dataset[U]:
 class Mapped(Picked[T_co]):
     """Sample `i` is `f` of sample `i` of another store."""
 
+    kind = "mapped"
+    read_ahead = 1
+    runs_user_code = True
+    has_objects = True  # as `f` may keep what it gives
+    names = Store.names
     table = None
 
     def __init__(self, f: Callable[[Tree], T_co], store: Store[object]) -> None:
         super().__init__(store, range(store.size))
         self.f = f
-        self.kind = "mapped"
-        self.read_ahead = 1
-        self.runs_user_code = True
-        self.names = {}
 
     @property
     def part_sizes(self) -> list[int]:
@@ -52,19 +53,17 @@ class Mapped(Picked[T_co]):
         return id(self.f), self.store.identity
 
     def rows(self, order: Order) -> list[T_co]:
-        f, samples = self.f, self.store.copies(order)
-        results: list[T_co] = []
+        return list(map(self._applied, self.store.rows(order), as_ints(order)))
+
+    def row(self, index: int) -> T_co:
+        return self._applied(self.store.row(index), index)
+
+    def _applied(self, sample: Tree, index: int) -> T_co:
         try:
-            for sample in samples:
-                results.append(f(sample))  # noqa: PERF401 (a failure needs its place)
+            return self.f(copied(sample) if self.store.has_objects else sample)
         except Exception as error:
-            index = order[len(results)]
             explain(error, f"in lazy_map, on sample {index} of the original data")
             raise
-        return results
-
-    def copies(self, order: Order) -> list[T_co]:
-        return list(map(copied, self.rows(order)))  # as `f` may keep what it gives
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
         return Mapped(self.f, self.store.excerpt(indices))

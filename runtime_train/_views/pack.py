@@ -8,8 +8,7 @@ from typing import Any, Literal, Self, SupportsIndex, TypeAlias, get_args
 import numpy as np
 
 from .._arrays.conversion import lengths_of
-from .._arrays.frameworks import moved_like, operations
-from .._arrays.numpy_arrays import Array, Gather
+from .._arrays.frameworks import Array, Gather, moved_like, operations
 from .._arrays.trees import Tree, children, flatten, is_node_type
 from .._base.arguments import natural
 from .._base.display import brief
@@ -102,6 +101,7 @@ class PackedRows(Store[Tree]):
     """
 
     kind = "packed"
+    has_objects = False
 
     def __init__(
         self,
@@ -184,8 +184,6 @@ class PackedRows(Store[Tree]):
     def rows(self, order: Order) -> list[Tree]:
         fields = self._table.group.gatherer(order)(slice(None))
         return list(map(self._table.assemble, zip(*fields, strict=True)))
-
-    copies = rows
 
     @cached_property
     def _digest(self) -> int:

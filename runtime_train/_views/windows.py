@@ -6,8 +6,7 @@ from typing import Any, Self, SupportsIndex, overload
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._arrays.frameworks import NUMPY, TORCH, framework_of
-from .._arrays.numpy_arrays import Array, Gather
+from .._arrays.frameworks import NUMPY, TORCH, Array, Gather, framework_of
 from .._base.arguments import natural
 from .._base.indices import Order, as_indices
 from .._base.refusal import Refusal
@@ -61,6 +60,7 @@ class _Windows(Uniform):
         self.column = column
         self.length = length
         self.stride = stride
+        self.in_memory = column.in_memory
         self.names = column.names
         self.gather_key = id(self)
         self._strided = self._as_strided() if self.size else None
@@ -89,6 +89,6 @@ class _Windows(Uniform):
 
     def excerpt(self, order: Order) -> Column | None:
         larger = len(order) * self.length > self.column.size
-        if larger or self.column.excerpt(range(0)) is None:
+        if larger or not self.in_memory:
             return None
         return column_of(self.batch(order))
