@@ -43,18 +43,18 @@ def main():
     _seeking()
 
 
-def _documents(count):
+def _documents(count, longest=WIDTH):
     """Log-normal lengths with a median of 245 tokens, as a Hugging Face dataset."""
     rng = np.random.default_rng(0)
-    lengths = rng.lognormal(5.5, 1, count).clip(1, WIDTH).astype(np.int32)
+    lengths = rng.lognormal(5.5, 1, count).clip(1, longest).astype(np.int32)
     tokens = rng.integers(1, 30_000, lengths.sum(), np.int32)
     column = pa.ListArray.from_arrays(np.append(0, lengths.cumsum()), tokens)
     table = datasets.Dataset(pa.table({"input_ids": column}), fingerprint="documents")
     return table, lengths, tokens
 
 
-def _packed(table):
-    return pack(Dataset.of_arrays(table), WIDTH, {"input_ids": 0})
+def _packed(table, overflow="refuse"):
+    return pack(Dataset.of_arrays(table), WIDTH, {"input_ids": 0}, overflow=overflow)
 
 
 def _packing():
@@ -74,6 +74,12 @@ def _packing():
     )
     _windows(tokens)
     _budget(Dataset.of_arrays(table), lengths)
+    table, lengths, _ = _documents(200_000, longest=None)
+    versus(
+        f"Packing 200,000 documents, {(lengths > WIDTH).mean():.1%} of them split",
+        partial(_packed, table, "split"),
+        {"TRL": partial(trl.pack_dataset, table, WIDTH, "bfd_split")},
+    )
     table, lengths, _ = _documents(1_000_000)
     sizes = lengths.tolist()
     strategies = {

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from toolz import partition_all
 
 
 def shuffle(seed, xs):
@@ -14,7 +15,7 @@ def shuffle(seed, xs):
 
 
 def chunks(xs, size, drop_last=False):
-    cut = [xs[at : at + size] for at in range(0, len(xs), size)]
+    cut = map(list, partition_all(min(size, len(xs)), xs))
     return [batch for batch in cut if len(batch) == size or not drop_last]
 
 

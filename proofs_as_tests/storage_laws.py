@@ -1,50 +1,88 @@
 """The laws that every kind of storage obeys, as checks for other test modules."""
 
 import pickle
+from functools import partial
 
 from hypothesis import strategies as st
 
-from runtime_train import DataLoader, Dataset, pad, stack
+from runtime_train import DataLoader, Dataset, lazy_map, pad, stack
 
 from . import model
 from .strategies import seeds
 
-# A program is a chain of operations, each from `(dataset, other)` to a dataset.
-programs = st.lists(
-    st.one_of(
-        seeds.map(lambda seed: lambda ds, _: ds.shuffle(seed)[1]),
-        st.builds(
-            lambda n, side: lambda ds, _: ds.split_at(n)[side],
-            st.integers(0, 9),
-            st.integers(0, 1),
-        ),
-        st.slices(9).map(lambda cut: lambda ds, _: ds[cut]),
-        st.lists(st.integers(0, 99)).map(
-            lambda xs: lambda ds, _: ds.take([x % len(ds) for x in xs if ds])
-        ),
-        st.sampled_from(
-            [
-                lambda ds, other: ds.append(other),
-                lambda ds, other: other.append(ds),
-                lambda ds, other: other[::-2].append(ds).append(other[1:]),
-                lambda ds, _: ds.append(ds),
-                lambda ds, _: ds.split_at(2)[1].append(ds.split_at(2)[0]),
-                lambda ds, _: ds.map(lambda sample: sample),
-                lambda ds, _: pickle.loads(pickle.dumps(ds)),
-            ]
-        ),
-    ),
-    max_size=4,
-)
 
-# Collates for samples that have a sequence in the field "x".
-pads = st.builds(
-    lambda fill, width, masks, side: pad({"x": fill}, **width, masks=masks, side=side),
-    st.sampled_from([1, 1, 0, -1, 0.5]),
-    st.sampled_from([{}, {"multiple_of": 4}, {"length": 3}, {"length": 7}]),
-    st.sampled_from([None, {"x": "real"}]),
-    st.sampled_from(["left", "right"]),
+def shuffled(ds, other, seed):
+    return ds.shuffle(seed)[1]
+
+
+def split(ds, other, n, side):
+    return ds.split_at(n)[side]
+
+
+def sliced(ds, other, cut):
+    return ds[cut]
+
+
+def taken(ds, other, picks):
+    return ds.take([pick % ds.size for pick in picks if ds.size])
+
+
+def appended(ds, other):
+    return ds.append(other)
+
+
+def prepended(ds, other):
+    return other.append(ds)
+
+
+def surrounded(ds, other):
+    return other[::-2].append(ds).append(other[1:])
+
+
+def doubled(ds, other):
+    return ds.append(ds)
+
+
+def rotated(ds, other):
+    head, rest = ds.split_at(2)
+    return rest.append(head)
+
+
+def mapped(ds, other):
+    return ds.map(lambda sample: sample)
+
+
+def unpickled(ds, other):
+    return pickle.loads(pickle.dumps(ds))
+
+
+def given_arguments(operation, **arguments):
+    return st.builds(partial, st.just(operation), **arguments)
+
+
+# A program is a list of operations, each from `(dataset, other)` to a dataset.
+operations = st.one_of(
+    given_arguments(shuffled, seed=seeds),
+    given_arguments(split, n=st.integers(0, 9), side=st.integers(0, 1)),
+    given_arguments(sliced, cut=st.slices(9)),
+    given_arguments(taken, picks=st.lists(st.integers(0, 99))),
+    st.sampled_from(
+        [appended, prepended, surrounded, doubled, rotated, mapped, unpickled]
+    ),
 )
+programs = st.lists(operations, max_size=4)
+
+
+@st.composite
+def pads(draw):
+    """Collates for samples that have a sequence in the field "x"."""
+    widths = [{}, {"multiple_of": 4}, {"length": 3}, {"length": 7}]
+    return pad(
+        {"x": draw(st.sampled_from([1, 1, 0, -1, 0.5]))},
+        **draw(st.sampled_from(widths)),
+        masks=draw(st.sampled_from([None, {"x": "real"}])),
+        side=draw(st.sampled_from(["left", "right"])),
+    )
 
 
 def observe(ds, seed):
@@ -57,9 +95,8 @@ def observe(ds, seed):
         *(epoch.map(lambda pair: pair[1]) for epoch in epochs),
     ]
     outcomes = [getattr(result, "message", None) or result.value for result in results]
-    return model.exact(
-        [ds.size, ds.is_empty, ds.to_list(), list(ds), ds.get(1), ds.get(99), outcomes]
-    )
+    samples = ds.to_list(), list(ds), [ds.get(at) for at in (0, 1, ds.size - 1, 99)]
+    return model.exact([ds.size, ds.is_empty, samples, outcomes])
 
 
 def check_indistinguishable(ds, other, samples, program, seed):
@@ -76,6 +113,8 @@ def check_writes_stay_in_the_batch(ds, shuffle):
     first, *others = loader.epoch_collate(stack).value[1]
     untouched = model.exact(others)
     model.scribble([first, ds[0], ds.to_list(), list(ds), loader.epoch().value[1]])
+    scribbled = lazy_map(model.scribble, ds)
+    assert scribbled.to_list() == list(scribbled)
     assert model.exact(ds.to_list()) == before
     assert model.exact(others) == untouched
 

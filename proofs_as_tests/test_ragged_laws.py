@@ -32,7 +32,7 @@ def test_a_ragged_column_is_indistinguishable_from_a_list(xs, program, seed):
     check_indistinguishable(dataset, other, xs, program, seed)
 
 
-@given(sequences(), pads, programs, seeds)
+@given(sequences(), pads(), programs, seeds)
 def test_pad_on_a_ragged_column_equals_pad_on_its_rows(xs, collate, program, seed):
     dataset, other = (
         Dataset.of_arrays({"x": rows, "y": range(len(xs))}) for rows in (xs, xs[::-1])
@@ -87,7 +87,7 @@ def test_any_structure_pads_or_is_refused_as_its_rows_are(tree, collate, gathere
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u1", "f4", "?"])
-@given(pads, seeds)
+@given(pads(), seeds)
 def test_pad_equals_pad_on_rows_far_from_a_columns_ends(dtype, collate, seed):
     rng = np.random.default_rng(seed)
     xs = [rng.integers(1, 9, n).astype(dtype) for n in rng.integers(0, 8, 40)]

@@ -5,6 +5,7 @@ import pickle
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -23,7 +24,7 @@ from runtime_train import (
 from runtime_train._storage import view
 
 from . import model
-from .storage_laws import check_indistinguishable, programs
+from .storage_laws import check_indistinguishable, programs, unpickled
 from .strategies import datasets, seeds, tables
 
 
@@ -214,6 +215,38 @@ def test_packed_rows_are_indistinguishable_from_a_list(xs, hold, other, program,
     check_indistinguishable(ds, twin[::-1], twin.to_list(), program, seed)
 
 
+def in_two_chunks(xs):
+    columns = {"ids": xs, "more": [[-n for n in x] for x in xs]}
+    kind = pa.list_(pa.int64())
+    halves = {k: pa.chunked_array([c[:2], c[2:]], kind) for k, c in columns.items()}
+    return Dataset.of_arrays(pa.table(halves))
+
+
+@given(documents, holders | st.just(in_two_chunks), st.integers(1, 10), seeds)
+@example([[1] * 8, [2] * 8], HOLDERS[2], 3, 0)
+@example([[1] * 8, [], [2] * 4, [3] * 5], in_two_chunks, 4, 0)
+def test_split_documents_join_back_to_the_originals(xs, hold, width, seed):
+    ends = itertools.accumulate(map(len, xs), initial=1)
+    xs = [list(range(*span)) for span in itertools.pairwise(ends)]  # no token twice
+    packed = pack(hold(xs).shuffle(seed)[1], width, FILL, overflow="split")
+    pieces = [[] for _ in xs]
+    for index, row in enumerate(packed):
+        for segment, (_, source) in enumerate(origins(packed, index), 1):
+            own = row["segment_ids"] == segment
+            assert (row["ids"][own] == -row["more"][own]).all()
+            assert row["position_ids"][own].tolist() == list(range(own.sum()))
+            pieces[source].append(row["ids"][own].tolist())
+    assert list(map(sorted, pieces)) == [model.chunks(x, width) for x in xs]
+
+
+@given(documents, holders, st.integers(1, 10), programs, seeds)
+def test_split_documents_are_packed_as_their_pieces_are(xs, hold, width, program, seed):
+    pieces = [piece for x in xs for piece in model.chunks(x, width)]
+    expected = pack(HOLDERS[0](pieces), width, FILL)
+    ds = pack(hold(xs), width, FILL, overflow="split")
+    check_indistinguishable(ds, expected[::-1], expected.to_list(), program, seed)
+
+
 def test_a_packing_is_pinned():
     lengths = [3, 7, 2, 5, 5, 1, 3, 4, 3, 2]
     packed = pack(Dataset([[1] * length for length in lengths]), 8, 0)
@@ -234,6 +267,20 @@ def test_origins_lead_back_through_every_view_and_a_pickle(corpora, seed, pickle
         for index, sample in enumerate(ds):
             tokens = [n for part, row in origins(ds, index) for n in corpora[part][row]]
             assert np.trim_zeros(sample["box"]["input_ids"]).tolist() == tokens
+
+
+@pytest.mark.parametrize("hold", [Dataset, Dataset.of_arrays, Dataset.of_source])
+@given(st.integers(1, 30), programs)
+def test_origins_lead_back_through_any_operations(hold, size, program):
+    ds, other = hold(list(range(size))), hold(list(range(100, 109)))
+    if unpickled in program:  # which makes a copy of `other` another original
+        program = [*(each for each in program if each is not unpickled), unpickled]
+    for operation in program:
+        ds = operation(ds, other)
+    found = [origins(ds, index) for index in range(ds.size)]
+    assert [row for ((_, row),) in found] == [sample % 100 for sample in ds]
+    parts = {(part, x // 100) for ((part, _),), x in zip(found, ds, strict=True)}
+    assert len(parts) == len(dict(parts)) == len({x // 100 for x in ds})
 
 
 @given(documents, st.integers(1, 5), seeds)

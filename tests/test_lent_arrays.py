@@ -13,10 +13,21 @@ import pytest
 import scipy.sparse
 import torch
 import zarr
-from tensordict import TensorDict
+from tensordict import TensorDict, tensorclass
 
 from proofs_as_tests.model import exact
-from runtime_train import DataLoader, Dataset, Err, Ok, Run, pad, pad_rows, stack
+from runtime_train import (
+    DataLoader,
+    Dataset,
+    Err,
+    Ok,
+    Run,
+    lazy_map,
+    pack,
+    pad,
+    pad_rows,
+    stack,
+)
 
 from .support import is_gathered, whole
 
@@ -195,3 +206,49 @@ def test_every_kind_reaches_a_worker_process(tmp_path):
     every = {kind: make(X, tmp_path / kind) for kind, make in KINDS.items()}
     run = run_of(every | {"files": datasets.load_from_disk(tmp_path / "saved")})
     assert list(run.prefetch(1, processes=True)) == list(run)
+
+
+def test_a_zarr_group_is_a_dict_of_its_arrays(tmp_path):
+    zarr.save_group(str(tmp_path), x=X, y=X[:, 0])
+    group = zarr.open_group(str(tmp_path), mode="r")
+    assert exact(whole(group)) == exact({"x": X, "y": X[:, 0]})
+    for take_in in (Dataset.of_list, Dataset.of_source):
+        with pytest.raises(TypeError, match=r"use Dataset\.of_arrays"):
+            take_in(group)
+
+
+@pytest.mark.parametrize("write", [in_hdf5, in_zarr])
+def test_long_rows_on_disk_are_split_as_those_in_memory_are(write, tmp_path):
+    on_disk, in_memory = (
+        pack(Dataset.of_arrays(x), 4, 0, overflow="split")
+        for x in (write(X[:5], tmp_path / "x"), X[:5])
+    )
+    assert exact(whole(on_disk)) == exact(whole(in_memory))
+
+
+@tensorclass
+class Point:
+    x: torch.Tensor
+
+
+def zeroed(point):
+    point.x.zero_()
+    return point
+
+
+@pytest.mark.parametrize("take_in", [Dataset.of_list, Dataset.of_source])
+def test_the_rows_of_a_tensorclass_are_stacked_padded_copied_and_compared(take_in):
+    points = Point(x=torch.eye(3), batch_size=[3])
+    dataset = take_in(points)
+    assert not whole(lazy_map(zeroed, dataset)).x.any()
+    batch, _ = pad_rows(whole(dataset), 4).unwrap()
+    assert type(batch) is Point
+    assert exact(batch.x) == exact(torch.eye(3)[[0, 1, 2, 2]])
+    assert dataset == Dataset(points.clone()) != dataset[::-1]
+
+
+def test_a_tensorclass_is_taken_in_as_its_tensordict():
+    points = Point(x=torch.eye(3), batch_size=[3])
+    with pytest.raises(TypeError, match=r"pass its \.to_tensordict\(\)"):
+        Dataset.of_arrays(points)
+    assert exact(whole(points.to_tensordict())["x"]) == exact(points.x)

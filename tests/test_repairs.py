@@ -1,14 +1,20 @@
 """Each repair that a refusal of data names gives what was wanted."""
 
+import io
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet
 import pytest
 import torch
 from torch.utils import data
 
-from runtime_train import Dataset, Ok, pad, pad_rows, stack
+from runtime_train import Dataset, Ok, pad, pad_rows, stack, windows
 
 from .support import Counting, whole
 from .test_stack import Opaque, cyclic
@@ -117,3 +123,41 @@ def test_a_constructors_repair_works(make, given, repair, repaired):
     with pytest.raises((TypeError, ValueError), match=repair):
         make(given)
     assert len(whole(repaired(given), list)) == 2
+
+
+TABLE = pa.table({"x": [1, 2]})
+
+
+def parquet_file():
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(TABLE, file)
+    return pyarrow.parquet.ParquetFile(file)
+
+
+@pytest.mark.parametrize("take_in", [Dataset.of_arrays, Dataset.of_source])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pyarrow.dataset.dataset(TABLE),
+        lambda: pyarrow.dataset.dataset(TABLE).scanner(),
+        lambda: pl.from_arrow(TABLE).lazy(),
+        TABLE.to_reader,
+        parquet_file,
+    ],
+)
+def test_a_table_that_is_not_yet_read_names_the_method_that_reads_it(make, take_in):
+    with pytest.raises(TypeError, match="has not been read") as raised:
+        take_in(make())
+    (method,) = re.findall(r"its \.(\w+)\(\) to Dataset.of_arrays", str(raised.value))
+    assert Dataset.of_arrays(getattr(make(), method)()) == Dataset.of_arrays(TABLE)
+
+
+@pytest.mark.parametrize("hold", [Dataset.of_list, Dataset.of_arrays])
+def test_a_dataset_in_place_of_an_array_names_how_to_get_one(hold):
+    dataset = hold([1, 2, 3])
+    repair = re.escape("stack(dataset.to_list()).unwrap()")
+    with pytest.raises(TypeError, match=repair):
+        windows(dataset, 2)
+    with pytest.raises(TypeError, match=repair):
+        Dataset.of_arrays({"x": dataset})
+    assert windows(stack(dataset.to_list()).unwrap(), 2, 1) == Dataset([[1, 2], [2, 3]])

@@ -106,7 +106,7 @@ TABLES = {
 
 @pytest.mark.parametrize("kind", TABLES)
 @few
-@given(samples=records(), program=programs, collate=pads, seed=seeds)
+@given(samples=records(), program=programs, collate=pads(), seed=seeds)
 def test_a_table_is_indistinguishable_from_a_list(
     kind, samples, program, collate, seed, tmp_path_factory
 ):

@@ -2,6 +2,8 @@
 
 import pickle
 import tracemalloc
+import weakref
+from pathlib import Path
 
 import datasets
 import jax.numpy as jnp
@@ -25,8 +27,9 @@ from runtime_train import (
     stack,
     windows,
 )
+from runtime_train.pytorch import TorchLoader
 
-from .support import Counting, is_gathered, notes
+from .support import Counting, is_gathered, notes, whole
 
 DS = Dataset(range(10))
 TEXTS = Dataset([{"ids": [1, 2], "y": [1]}, {"ids": [3, 4, 5], "y": [1, 1, 1]}])
@@ -68,6 +71,8 @@ TEXTS = Dataset([{"ids": [1, 2], "y": [1]}, {"ids": [3, 4, 5], "y": [1, 1, 1]}])
         (lambda: windows(np.ones(3), 1, 0), ValueError, "stride must be 1 or more"),
         (lambda: windows([[1], [2, 3]], 1), ValueError, "np.concatenate"),
         (lambda: pack(TEXTS, 2, {"ids": 0}), ValueError, "sample 1 has length 3, more"),
+        (lambda: pack(TEXTS, 2, {"ids": 0}), ValueError, "overflow='split'"),
+        (lambda: pack(TEXTS, 4, 0, overflow="cut"), ValueError, "'refuse' or 'split'"),
         (lambda: pack(TEXTS, 4, {"id": 0}), ValueError, "no field 'id', only"),
         (lambda: pack(TEXTS, 4, 0), ValueError, "name the fields"),
         (lambda: pack(TEXTS, 4, {}), ValueError, "must name some fields"),
@@ -146,12 +151,12 @@ def test_overlapping_windows_take_no_more_memory_than_their_data(tmp_path, on_di
 def test_a_thousand_shards_join_uncopied_and_are_still_gathered():
     shards = [Dataset.of_arrays(np.full((1000, 16), n)) for n in range(1000)]  # 128 MB
     tracemalloc.start()
-    whole = concat(shards)
+    joined = concat(shards)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    step = Run(DataLoader(whole, 64, shuffle=True), stack)[9]
+    step = Run(DataLoader(joined, 64, shuffle=True), stack)[9]
     assert peak < 1e6
-    assert is_gathered(whole)
+    assert is_gathered(joined)
     assert (step.batch[:, 0] == np.array(step.indices) // 1000).all()
 
 
@@ -228,9 +233,9 @@ def test_few_or_many_shards_gather_as_one_array_does(count):
     x = np.arange(600, dtype=">i4").reshape(300, 2)
     shards = np.split(x, count)
     joined = concat(Dataset.of_arrays((s, s[:, 0] / 2), copy=False) for s in shards)
-    whole = Dataset.of_arrays((x, x[:, 0] / 2))
+    one = Dataset.of_arrays((x, x[:, 0] / 2))
     ours, expected = (
-        Run(DataLoader(ds, 7, shuffle=True), stack) for ds in (joined, whole)
+        Run(DataLoader(ds, 7, shuffle=True), stack) for ds in (joined, one)
     )
     assert exact([s.batch for s in ours]) == exact([s.batch for s in expected])
 
@@ -252,3 +257,133 @@ def test_a_mixture_refuses_a_concat_that_is_shuffled_or_joined_the_other_way():
     for dataset in (concat([web, books]).shuffle(1)[1], concat([books, web])):
         with pytest.raises(ValueError, match="the shares would be wrong"):
             drawn(dataset)
+
+
+def test_shards_of_tensors_are_gathered():
+    x = torch.arange(40).reshape(20, 2)
+    joined = concat(map(Dataset.of_arrays, x.chunk(3))).shuffle(1)[1]
+    assert is_gathered(joined)
+    assert exact(whole(joined)) == exact(x[list(Dataset(range(20)).shuffle(1)[1])])
+
+
+PEOPLE = pd.DataFrame({"age": range(20, 40), "income": range(1000, 1020)})
+JOINS = [Dataset.append, lambda a, b: concat([a, b])]
+OF_FRAMES = [
+    Dataset.of_arrays,
+    lambda frame: Dataset.of_arrays({"x": (frame, frame.index)}),
+    lambda frame: Dataset.of_arrays(frame).shuffle(1)[1][:9],
+    lambda frame: pickle.loads(pickle.dumps(Dataset.of_arrays(frame)[:2])),
+    lambda frame: Dataset.of_arrays(frame.to_numpy()).append(Dataset.of_arrays(frame)),
+    lambda frame: concat([Dataset.of_arrays(frame), Dataset.of_arrays(frame)]),
+    lambda frame: windows(frame, 2),
+]
+
+
+@pytest.mark.parametrize("join", JOINS)
+@pytest.mark.parametrize("make", OF_FRAMES)
+def test_frames_are_joined_only_with_the_same_columns_in_one_order(make, join):
+    swapped, renamed = PEOPLE[["income", "age"]], PEOPLE.rename(columns={"age": "iq"})
+    for other in (swapped, renamed):
+        with pytest.raises(ValueError, match=r"\['age', 'income'\] .* frame\[columns"):
+            join(make(PEOPLE), make(other))
+    repaired = join(make(PEOPLE), make(swapped[PEOPLE.columns]))
+    assert repaired == Dataset([*make(PEOPLE)] * 2)
+
+
+@pytest.mark.parametrize("join", JOINS)
+def test_columns_with_no_names_are_joined_by_position(join):
+    for other in (PEOPLE.to_numpy(), pd.DataFrame(PEOPLE.to_numpy())):
+        assert join(Dataset.of_arrays(PEOPLE), Dataset.of_arrays(other)).size == 40
+
+
+def test_origins_name_the_documents_after_a_split_a_map_and_a_pack():
+    texts = Dataset([str(n) * 2 for n in range(8)]).take([0, 3, 6, 7]).split_at(1)[1]
+    packed = pack(texts.map(lambda text: [*map(int, text)]), 6, 0)
+    assert origins(packed, 0) == ((0, 3), (0, 6), (0, 7))
+    assert origins(packed.map(len).append(Dataset([1])), 0) == origins(packed, 0)
+
+
+def test_a_mapped_dataset_and_its_original_are_one_part_also_in_a_pickle():
+    ds = Dataset.of_arrays(np.arange(40))
+    joined = concat([Dataset("ab"), ds[30:].map(str), ds[:30]])
+    for each in (joined, pickle.loads(pickle.dumps(joined))):
+        assert [origins(each, at) for at in (2, 12)] == [((1, 30),), ((1, 0),)]
+
+
+def test_a_map_keeps_the_origins_but_not_the_data():
+    source = Counting(3)
+    alive = weakref.ref(source)
+    ds = Dataset.of_source(source)[1:].map(str)
+    del source
+    assert alive() is None
+    assert origins(ds, 0) == ((0, 1),)
+
+
+def test_origins_of_a_few_rows_that_an_earlier_release_pickled():
+    stored = Path(__file__).parent / "pickles/0.2.0/few_rows.pickle"
+    assert origins(pickle.loads(stored.read_bytes()), 0) == ((0, 5),)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        np.random.default_rng(0).normal(size=200),
+        np.random.default_rng(0).normal(size=200).round(2),
+        np.random.default_rng(0).normal(size=200).clip(0),
+        np.random.default_rng(0).integers(10**6, size=200),
+    ],
+    ids=["floats", "rounded", "half zeros", "prices"],
+)
+def test_a_continuous_target_stratifies_only_once_it_is_binned(target):
+    ds = Dataset.of_arrays(target)
+    with pytest.raises(ValueError, match="bin a continuous target"):
+        random_split(ds, [0.8, 0.2], seed=0, stratify=target)
+    bins = np.digitize(target, np.quantile(target, [0.2, 0.4, 0.6, 0.8]))
+    _, held = random_split(Dataset(bins), [0.8, 0.2], seed=0, stratify=bins)
+    assert abs(np.bincount(held) - np.bincount(bins) / 5).max() < 1
+
+
+@pytest.mark.parametrize(
+    "labels", [np.arange(200) % 10 / 2, np.random.default_rng(0).zipf(1.5, 2000)]
+)
+def test_float_classes_and_a_long_tail_of_rare_ones_stratify(labels):
+    halves = random_split(Dataset(labels), [0.5, 0.5], seed=0, stratify=labels)
+    assert [half.size for half in halves] == [len(labels) // 2] * 2
+
+
+@pytest.mark.parametrize("rest", [[], [np.ones(3, np.int8)]], ids=["dense", "ragged"])
+def test_a_piece_of_a_long_document_costs_only_its_own_length(rest):
+    documents = Dataset.of_arrays([np.ones(10**7, np.int8), *rest])
+    packed = pack(documents, 1000, 0, overflow="split")
+    tracemalloc.start()
+    assert whole(packed[5000:5004])["input_ids"].sum() == 4000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+def test_a_split_document_that_changes_its_length_is_an_error():
+    documents = [[1] * 4]
+    packed = pack(Dataset.of_source(documents), 2, 0, overflow="split")
+    documents[0] = [1] * 6
+    with pytest.raises(ValueError, match="sample 0 has length 6, but had 4"):
+        packed[0]
+
+
+class Noisy(Counting):
+    def __init__(self, size):
+        self.size, self.rng = size, np.random.default_rng(0)
+
+    def __getitem__(self, index):
+        return [int(self.rng.integers(1000))] * 2
+
+
+def test_a_generator_that_a_source_holds_is_seeded_through_any_view_as_in_0_2():
+    def first(ds):
+        batch = next(iter(TorchLoader(DataLoader(ds, 2, seed=7))))
+        return (batch["input_ids"] if isinstance(batch, dict) else batch)[:, 0].tolist()
+
+    a, b, vast = (Dataset.of_source(Noisy(size)) for size in (8, 8, 2**25))
+    assert first(pack(a, 2, 0)) == [706, 9]
+    assert first(concat([vast[1:], b])) == [284, 985]
+    assert first(lazy_map(list, concat([a, b]))) == [649, 278]

@@ -58,14 +58,16 @@ def refuse_as_rows(is_table: TypeTest) -> None:
     refuse(is_table, why, items_of, require_map_style)
 
 
+def refuse_unread(is_unread: TypeTest, method: str) -> None:
+    """Name the method that gives a table, for what only says where one is."""
+    why = f"has not been read; pass its .{method}() to Dataset.of_arrays"
+    refuse(is_unread, why, columns_of, require_map_style)
+
+
 refuse_as_rows(_is_table)
-for _is_unread, _reading in [
-    (any_of("pyarrow.dataset", "Dataset", "Scanner", "Fragment"), "to_table"),
-    (any_of("pyarrow.parquet", "ParquetFile", "ParquetDataset"), "read"),
-    (any_of("pyarrow", "RecordBatchReader", "RecordBatchFileReader"), "read_all"),
-]:
-    _why = f"has not been read; pass its .{_reading}() to Dataset.of_arrays"
-    refuse(_is_unread, _why, columns_of, items_of, require_map_style)
+refuse_unread(any_of("pyarrow.dataset", "Dataset", "Scanner", "Fragment"), "to_table")
+refuse_unread(any_of("pyarrow.parquet", "ParquetFile", "ParquetDataset"), "read")
+refuse_unread(any_of("pyarrow", "RecordBatchReader"), "read_all")
 
 
 @columns_of.register(_is_table)

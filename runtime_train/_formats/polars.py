@@ -2,24 +2,16 @@
 
 from .._arrays.intake import array_of
 from .._arrays.trees import Tree
-from .._base.libraries import Foreign, any_of, refuse
+from .._base.libraries import Foreign, any_of
 from .._base.refusal import Refusal
 from .._storage.columns import columns_in, columns_of
-from .._storage.samples import items_of
-from .._storage.source import require_map_style
-from .arrow import pyarrow, refuse_as_rows
+from .arrow import pyarrow, refuse_as_rows, refuse_unread
 
 _is_frame = any_of("polars", "DataFrame")
 _is_series = any_of("polars", "Series")
 
 refuse_as_rows(_is_frame)
-refuse(
-    any_of("polars", "LazyFrame"),
-    "has not been read; pass its .collect() to Dataset.of_arrays",
-    columns_of,
-    items_of,
-    require_map_style,
-)
+refuse_unread(any_of("polars", "LazyFrame"), "collect")
 array_of.register(_is_series)(lambda series: array_of(_as_arrow(series)))
 
 

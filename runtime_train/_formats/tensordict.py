@@ -1,14 +1,17 @@
-"""`TensorDict`: a mapping of tensors with a batch size."""
+"""`TensorDict`: a mapping of tensors with a batch size; and the tensorclass."""
 
 import sys
 from collections.abc import Hashable, Sequence
 
-from .._arrays.trees import Assemble, custom_assembler, flatten
+from .._arrays.equality import comparable
+from .._arrays.trees import NOT_NODES, Assemble, custom_assembler, flatten
 from .._base.indices import Order, as_indices
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.stored import stored
 from .._checkpoint.fingerprint import plain_data
+from .._collate.pad_rows import take_rows
 from .._collate.protocol import Column
+from .._collate.stack import stack_objects
 from .._storage.columns import columns_of
 from .._storage.dense import row_count
 from .._storage.samples import items_of
@@ -25,8 +28,13 @@ def _is_tensorclass(cls: type) -> bool:
 items_of.register(_is_tensordict)(tuple)
 require_map_style.register(_is_tensordict)(lambda source: None)
 reads_together.register(_is_tensordict)(lambda source: False)
-reads_together.register(_is_tensorclass)(lambda source: False)
 plain_data.register(_is_tensordict)(lambda value: dict(value.items()))
+
+NOT_NODES.append(_is_tensorclass)  # a dataclass whose fields are not all that it holds
+reads_together.register(_is_tensorclass)(lambda source: False)
+comparable.register(_is_tensorclass)(lambda value: value.to_dict())
+stack_objects.register(_is_tensorclass)(lambda _, xs: sys.modules["torch"].stack([*xs]))
+take_rows.register(_is_tensorclass)(lambda batch, rows: batch[rows.tolist()])
 refuse(_is_tensorclass, "is a tensorclass; pass its .to_tensordict()", columns_of)
 
 
