@@ -112,7 +112,8 @@ class Pipeline:
     def _transformed(self, samples: list[Tree], rows: BatchRows) -> list[Tree]:
         transform = self.transform
         assert transform is not None
-        rngs = derive_rngs("transform", self.seed, rows.epoch, as_ints(rows.positions))
+        positions = as_ints(rows.positions)
+        rngs = derive_rngs("transform", self.seed, rows.epoch, lasts=positions)
         results = []
         try:
             for sample, rng in zip(samples, rngs, strict=True):
