@@ -1,12 +1,13 @@
 """The calls of an ordinary script, on 50,000 rows of 32 floats and a label."""
 
+import numpy as np
 import torch
 from torch.utils import data
 
-from runtime_train import Dataset, lazy_map
+from runtime_train import DataLoader, Dataset, Run, lazy_map, stack
 
 from .contenders import ours, pytorch, random_array
-from .timing import drain, versus, versus_heading
+from .timing import drain, duration, heading, race, ratio, row, versus, versus_heading
 
 SIZE = 50_000
 BATCH = 64
@@ -17,6 +18,8 @@ def main():
     x, y = random_array((SIZE, 32)), random_array(SIZE, "int64")
     _lazy_map(x, y)
     _indexing(x, y)
+    _transform(x, y)
+    _steps(x, y)
 
 
 class Rows(data.Dataset):
@@ -57,3 +60,46 @@ def _indexing(x, y):
             each(Dataset.of_arrays(columns)),
             {"`TensorDataset`": each(theirs)},
         )
+
+
+def _scaled(sample, rng):
+    return sample[0] * rng.random(), sample[1]
+
+
+def _transform(x, y):
+    loader = DataLoader(Dataset.of_arrays((x, y)), BATCH, shuffle=True)
+    rng = np.random.default_rng(0)
+    versus(
+        "`transform=` with one cheap draw",
+        lambda: drain(step.batch for step in Run(loader, stack, transform=_scaled)),
+        {"PyTorch": pytorch(Rows(x, y, lambda sample: _scaled(sample, rng)), BATCH)},
+    )
+
+
+def _steps(x, y):
+    loader = DataLoader(Dataset.of_arrays((x, y)), BATCH, shuffle=True)
+    counts = y % 8
+
+    def epoch(read, **options):
+        return lambda: drain(map(read, Run(loader, stack, **options)))
+
+    times = race(
+        {
+            "`step.batch`": epoch(lambda step: step.batch),
+            "`step.padded()`": epoch(lambda step: step.padded()),
+            "`step.batch`, with `counts`": epoch(
+                lambda step: step.batch, counts=counts
+            ),
+            "The same, and `step.weight`": epoch(
+                lambda step: (step.batch, step.weight), counts=counts
+            ),
+            "`step.split(4)`": epoch(lambda step: step.split(4)),
+            "The same, and its four batches": epoch(
+                lambda step: [micro.batch for micro in step.split(4)]
+            ),
+        }
+    )
+    heading("One step of those rows", "", "Time", "Over a plain step")
+    for name, seconds in times.items():
+        each = duration(seconds / loader.num_batches)
+        row(name, each, ratio(seconds, times["`step.batch`"]))

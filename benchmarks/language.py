@@ -29,7 +29,7 @@ from runtime_train import (
 )
 
 from .contenders import ours, pytorch
-from .timing import drain, duration, heading, row, versus, versus_heading
+from .timing import drain, duration, heading, race, ratio, row, versus, versus_heading
 
 WIDTH = 2048
 VAST = [5 * 10**11, 3 * 10**11, 2 * 10**11]
@@ -41,6 +41,7 @@ def main():
     _packing()
     _orders()
     _seeking()
+    _changes()
 
 
 def _documents(count, longest=WIDTH):
@@ -177,3 +178,47 @@ def _seconds(f, argument):
     start = time.perf_counter()
     f(argument)
     return time.perf_counter() - start
+
+
+def _changes():
+    heading("Changing a run", "", "With the changes", "With none", "Ratio")
+
+    def compare(name, changed, unchanged):
+        times = race({"changed": changed, "unchanged": unchanged}).values()
+        row(name, *map(duration, times), ratio(*times))
+
+    def launch(changes):
+        parts = [Dataset.of_source(range(size)) for size in VAST]
+        loader = DataLoader(concat(parts), 256)
+        run = Run(loader, stack, steps=10**9, sampler=mixture(parts, [5, 3, 2]))
+        for n in range(1, changes + 1):
+            sampler, batch_size = mixture(parts, [5, 3, 2 + n % 2]), 256 + n % 2
+            options = {"sampler": sampler, "batch_size": batch_size, "skip": 1}
+            run = run.then(n * 10**6, **options, without=[n])
+        return run
+
+    def resume(changes):
+        saved = launch(changes)[5 * 10**8].checkpoint()
+        return lambda: launch(changes).resume(saved).unwrap()[0].batch
+
+    def read_on(changes):
+        return partial(_read_on, (s.batch for s in launch(changes)[10**8 :]), 128)
+
+    title = "100 changes over 10**12 samples"
+    compare(f"{title}: from nothing to a resumed batch", resume(100), resume(0))
+    compare(f"{title}: 128 steps", read_on(100), read_on(0))
+
+    rng, size = np.random.default_rng(0), 10**7
+    left_out = rng.choice(size, 10**6, replace=False)
+    tokens = rng.integers(1, 30_000, size + 256, np.int32)
+    rows = rng.random((size, 16), np.float32), np.arange(size)
+    for name, dataset in {
+        "windows of 256 tokens": windows(tokens, 256, 1)[:size],
+        "rows of 16 floats": Dataset.of_arrays(rows),
+    }.items():
+        run = Run(DataLoader(dataset, 256, shuffle=True), stack, epochs=10**3)
+        epochs = (
+            partial(_read_on, (step.batch for step in each), run.loader.num_batches)
+            for each in (run.then(0, without=left_out), run)
+        )
+        compare(f"An epoch of 10,000,000 {name}, without a million", *epochs)

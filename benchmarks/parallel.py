@@ -15,7 +15,7 @@ from torch.utils import data
 
 from runtime_train import DataLoader, Dataset, Run, lazy_map, stack
 
-from .slow_samples import Mapped, decode, spin
+from .slow_samples import Mapped, blank_image, decode, spin
 from .timing import drain, duration, heading, race, ratio, row, versus, versus_heading
 
 BATCH_SIZE = 16
@@ -30,6 +30,8 @@ def main():
         contenders["SPDL"] = partial(_spdl, paths)
         _table("1,024 JPEGs of 500 x 375, resized to 224 x 224, 16", contenders)
     _table("2,048 samples of 1 ms of Python, 16", _contenders(spin, range(2048), True))
+    large = _contenders(blank_image, range(1024), True, 32)
+    _table("1,024 images of 3 x 224 x 224 floats, in batches of 19 MB", large)
     _crop_and_flip()
 
 
@@ -42,15 +44,15 @@ def _jpegs(folder):
     return paths
 
 
-def _contenders(f, items, processes):
+def _contenders(f, items, processes, batch_size=BATCH_SIZE):
     """Each call is an epoch, and each contender's workers last from one to the next."""
     source = Mapped(f, items)
-    loader = DataLoader(lazy_map(f, Dataset(items)), BATCH_SIZE, shuffle=True)
+    loader = DataLoader(lazy_map(f, Dataset(items)), batch_size, shuffle=True)
     steps = Run(loader, stack, epochs=10**6).prefetch(2, processes=processes)
     torch = data.DataLoader(
-        source, BATCH_SIZE, True, num_workers=2, persistent_workers=True
+        source, batch_size, True, num_workers=2, persistent_workers=True
     )
-    shuffled = grain.MapDataset.source(source).shuffle(0).repeat().batch(BATCH_SIZE)
+    shuffled = grain.MapDataset.source(source).shuffle(0).repeat().batch(batch_size)
     if processes:
         serial = shuffled.to_iter_dataset(grain.ReadOptions(0, 0))
         theirs = serial.mp_prefetch(grain.MultiprocessingOptions(2, 2))
@@ -60,7 +62,7 @@ def _contenders(f, items, processes):
         "PyTorch, persistent workers": partial(drain, torch),
         OURS: partial(_epoch, (step.batch for step in steps), loader.num_batches),
         "Grain": partial(_epoch, iter(theirs), loader.num_batches),
-        "A serial loop": partial(_serial, source),
+        "A serial loop": partial(_serial, source, batch_size),
     }
 
 
@@ -68,9 +70,9 @@ def _epoch(batches, count):
     drain(islice(batches, count))
 
 
-def _serial(source):
+def _serial(source, batch_size):
     for indices in (
-        np.random.default_rng(0).permutation(len(source)).reshape(-1, BATCH_SIZE)
+        np.random.default_rng(0).permutation(len(source)).reshape(-1, batch_size)
     ):
         np.stack([source[index] for index in indices.tolist()])
 

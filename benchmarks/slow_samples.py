@@ -19,6 +19,10 @@ def spin(number):
     return number
 
 
+def blank_image(number):
+    return np.full((3, 224, 224), number, np.float32)
+
+
 class Mapped:
     def __init__(self, f, items):
         self.f, self.items = f, items

@@ -36,7 +36,9 @@ def derive_rng(purpose: str, *numbers: int) -> Generator:
 def derive_rngs(purpose: str, *numbers: int, lasts: list[int]) -> Iterator[Generator]:
     """`derive_rng` with each of `lasts` after the numbers, hashed in one go."""
     text = _text(purpose, numbers)
-    hashes = b"".join([shake_128(b"%b %#x" % (text, last)).digest(32) for last in lasts])
+    hashes = b"".join(
+        [shake_128(b"%b %#x" % (text, last)).digest(32) for last in lasts]
+    )
     words = np.frombuffer(hashes, "<u8").astype(np.uint64).reshape(-1, 4)
     keys = map(Key, repeat(purpose), zip(*map(repeat, numbers), lasts), words)
     return map(Generator, map(PCG64, keys))  # type: ignore[arg-type]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
+from .._arrays.numpy_arrays import Array
 from .._arrays.trees import Tree
 from .._base.indices import Floats, Order, as_indices, compose
 from .._base.stored import StandIn, stored
@@ -27,7 +28,7 @@ class Part(NamedTuple):
     micro: tuple[int, ...] = ()  # for micro-step `j` of `k`, `(k, j)`
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.define(eq=False, slots=False, on_setattr=attrs.setters.NO_OP)
 class Block:
     """Steps of one epoch and phase, looked up together so that each costs little.
 
@@ -49,6 +50,8 @@ class Block:
     )  # the numbers of the epoch's steps, if nothing changes
     padded_size: int = 0
     checkpoint: Callable[[int], Checkpoint] | None = None  # after so many steps
+    # What `padded` gave as the mask of a step that needed no padding.
+    full_mask: Array | None = attrs.field(init=False, default=None)
     _parts: dict[tuple[int, int], list[Part]] = attrs.field(init=False, factory=dict)
 
     def size(self, at: int) -> int:
@@ -57,11 +60,11 @@ class Block:
 
     def parts(self, at: int, k: int = 1) -> Sequence[Part]:
         """This rank's rows of a step, in `k` runs that differ by at most one."""
-        key = self.size(at), k
-        if key not in self._parts:
-            self._parts[key] = _parts(self.pipeline, *key)
-        parts = self._parts[key]
-        if self.counts is None or self.pipeline.idle in ("skip", "pad"):
+        size = self.size(at)
+        parts = self._parts.get((size, k))
+        if parts is None:
+            parts = self._parts[size, k] = _parts(self.pipeline, size, k)
+        if self.counts is None or not self._may_lack_terms:
             return parts
         # A mean over no terms is NaN, which a weight of 0 would not cancel.
         terms = self._terms(at)
@@ -74,12 +77,13 @@ class Block:
 
     def weight(self, at: int, real: range) -> float:
         """These rows' share of the terms of the loss, times the number of ranks."""
-        own: float = len(real)
-        total: float = self.size(at)
-        if self.counts is not None:
-            terms = self._terms(at)
-            own, total = fsum(terms[real.start : real.stop]), fsum(terms)
-        return own * self.pipeline.shard.world_size / total if own else 0.0
+        ranks = self.pipeline.shard.world_size
+        if self.counts is None:
+            return len(real) * ranks / (self.size(at) or 1)
+        terms = self._terms(at)
+        if len(real) == len(terms):
+            return float(ranks * any(terms))
+        return fsum(terms[real.start : real.stop]) * ranks / (fsum(terms) or 1)
 
     def _terms(self, at: int) -> Sequence[float]:
         assert self.counts is not None
@@ -126,6 +130,12 @@ class Block:
     def _is_plain(self) -> bool:
         """Whether a step is all of its rows, collated as they are."""
         return self.pipeline.shard.world_size == 1 and self.pipeline.transform is None
+
+    @cached_property
+    def _may_lack_terms(self) -> bool:
+        """Whether a part could have no terms, in a run that trains with no mask."""
+        assert self.counts is not None
+        return self.pipeline.idle in ("refuse", "fill") and not self.counts.all()
 
     @cached_property
     def _read(self) -> Reader:

@@ -83,6 +83,11 @@ class Pipeline:
             return self.shard.part(size + -size % self.shard.world_size)
         return self.shard.part(size)
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether a batch is sure to have one row for each sample."""
+        return isinstance(self.collate, Gathering) and self.batch_transform is None
+
     def require_work_for_all(self, size: int) -> None:
         """Refuse a batch of `size` if it leaves a rank idle, and none may be."""
         ranks = self.shard.world_size
@@ -160,11 +165,9 @@ class Builder:
     @property
     def runs_user_code(self) -> bool:
         """Whether building a batch could draw random numbers."""
-        pipeline = self.pipeline
-        if pipeline.transform is not None or pipeline.batch_transform is not None:
+        if self.pipeline.transform is not None or not self.pipeline.keeps_rows:
             return True
-        reading_does = any(each.store.runs_user_code for each in self.datasets)
-        return reading_does or not isinstance(pipeline.collate, Gathering)
+        return any(each.store.runs_user_code for each in self.datasets)
 
 
 def _explain(error: Exception, call: str) -> None:

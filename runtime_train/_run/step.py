@@ -8,10 +8,10 @@ import numpy as np
 
 from .._arrays.equality import equal
 from .._arrays.frameworks import Array
-from .._arrays.trees import Tree
+from .._arrays.trees import Tree, copy_leaf
 from .._base.arguments import natural
 from .._base.display import brief
-from .._base.indices import Mask, as_ints, compose
+from .._base.indices import Mask, as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._checkpoint.sealed import Checkpoint
 from .._collate.pad_rows import resized
@@ -54,8 +54,10 @@ class _StepPart(Generic[B_co]):
     @property
     def indices(self) -> tuple[int, ...]:
         """Which samples of the dataset are its real rows."""
-        rows = self._block.rows(self._at, Part(self._own().real, 0))
-        return tuple(as_ints(compose(self._block.indices, rows)))
+        start, real = self._block.bounds[self._at], self._own().real
+        return tuple(
+            as_ints(self._block.indices[start + real.start : start + real.stop])
+        )
 
     @property
     def mask(self) -> Mask:
@@ -139,7 +141,14 @@ class Step(_StepPart[B_co]):
 
     def padded(self) -> tuple[B_co, Array]:
         """The batch at one size for every rank and step, and its real rows' mask."""
-        return resized(*self._fitted(self._block.padded_size)).unwrap()
+        block, (real, fillers, _) = self._block, self._own()
+        is_full = len(real) == block.padded_size and not fillers
+        if is_full and block.full_mask is not None:
+            return self.batch, copy_leaf(block.full_mask)
+        batch, mask = resized(*self._fitted(block.padded_size)).unwrap()
+        if is_full and block.pipeline.keeps_rows:
+            block.full_mask = copy_leaf(mask)
+        return batch, mask
 
     def _fitted(self, size: int) -> tuple[B_co, int, Mask]:
         """If no row has terms and there is no room for a filler, it replaces one."""
@@ -196,10 +205,13 @@ def with_builder(step: Step[object], build: Callable[[BatchRows], B]) -> Step[B]
 def with_batches(step: Step[B], batches: Sequence[B]) -> Step[B]:
     """The same step, with the batches of `split(len(batches))` built already."""
     block, build = step._block, step._build
+    if len(batches) == 1:
+        whole = Step(block, step._at, build)
+        (whole._batch,) = batches
+        return whole
     built = dict(zip(block.parts(step._at, len(batches)), batches, strict=True))
 
     def look_up(at: int, part: Part | None) -> B:
-        part = part or block.parts(at)[0]
         return built[part] if part in built else build(at, part)
 
     return Step(block, step._at, look_up)
