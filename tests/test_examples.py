@@ -63,10 +63,12 @@ def test_the_jax_job_resumes_on_fewer_processes_without_pytorch(tmp_path):
     assert accuracy(output) >= 90
 
 
-def test_the_language_model_resumes_on_more_ranks_with_another_k():
+def test_the_language_model_resumes_on_more_ranks_with_unplanned_changes():
     output = run("train_language_model.py")
     assert "world_size=2), k=2\nKilled at step 25\n" in output
     assert "From step 20: Shard(rank=0, world_size=3), k=4" in output
     assert gap(output) < 1e-12
-    held = re.findall(r"^  (\w+), line \d+: b", output, re.MULTILINE)
-    assert set(held) == {"reference", "argparse", "doctest"}
+    held = re.findall(r"Step (\d+) held (\d+) rows", output)
+    assert held == [("24", "10"), ("25", "9"), ("28", "16"), ("32", "16")]
+    assert "{'argparse': 3, 'doctest': 2, 'reference': 5}" in output
+    assert "{'argparse': 4, 'difflib': 4, 'doctest': 4, 'reference': 4}" in output

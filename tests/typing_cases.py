@@ -26,6 +26,7 @@ from runtime_train import (
     Step,
     Transform,
     balanced,
+    mixture,
     pad,
     pad_rows,
     shuffle_pairs,
@@ -203,6 +204,10 @@ def the_type_names_are_public(
     loader = DataLoader(Dataset.of_source(source), 2)
     run: Run[bytes] = Run(loader, collate, transform=transform, idle=idle)
     assert_type(attrs.evolve(run, shard=Shard(0, 2)), Run[bytes])
+    assert_type(saved["steps_done"], int)
+    assert_type(run.then(1, batch_size=4, skip=1, without=[0]), Run[bytes])
+    run.then(1, sampler=lambda loader, rng: [[0, 1], []])
+    run.then(1, sampler=mixture([loader.dataset], [1]))
     return run.resume(saved).unwrap()[0].checkpoint()
 
 

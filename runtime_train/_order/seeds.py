@@ -40,7 +40,7 @@ def derive_rngs(purpose: str, *numbers: int, lasts: list[int]) -> Iterator[Gener
         [shake_128(b"%b %#x" % (text, last)).digest(32) for last in lasts]
     )
     words = np.frombuffer(hashes, "<u8").astype(np.uint64).reshape(-1, 4)
-    keys = map(Key, repeat(purpose), zip(*map(repeat, numbers), lasts), words)
+    keys = map(Key, repeat(purpose), [(*numbers, last) for last in lasts], words)
     return map(Generator, map(PCG64, keys))  # type: ignore[arg-type]
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.indices import Floats, Indices, Mask, Order, as_indices, compose
 from .._order.cuts import Cuts, Even
@@ -147,22 +148,23 @@ class Phase:
         return int(indices[0])
 
     def _is_left_out(self, indices: Indices) -> Mask:
-        """A table of the indices' low bits clears most of them with no search."""
-        ascending, table = self._left_out
-        found: Mask = table[indices & len(table) - 1]
-        if len(table) < self.loader.dataset.size:
+        """A bit for each value of the low bits clears most indices with no search."""
+        ascending, bits = self._left_out
+        words = bits.take(indices >> 3 & len(bits) - 1)
+        found: Mask = (words >> (indices.astype(np.uint8) & 7) & 1).view(bool)
+        if 8 * len(bits) < self.loader.dataset.size:
             unsure = indices[found]
             nearest = ascending.take(ascending.searchsorted(unsure), mode="clip")
             found[found] = nearest == unsure
         return found
 
     @cached_property
-    def _left_out(self) -> tuple[Indices, Mask]:
+    def _left_out(self) -> tuple[Indices, NDArray[np.uint8]]:
         ascending = np.sort(np.concatenate(self.without), kind="stable")
-        slots = min(16 * len(ascending), self.loader.dataset.size)
-        table = np.zeros(2 ** slots.bit_length(), bool)
-        table[ascending & len(table) - 1] = True
-        return ascending, table
+        slots = min(32 * len(ascending), self.loader.dataset.size)
+        flags = np.zeros(2 ** slots.bit_length(), bool)
+        flags[ascending & len(flags) - 1] = True
+        return ascending, np.packbits(flags, bitorder="little")
 
 
 class Phases:

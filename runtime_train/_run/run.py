@@ -203,6 +203,10 @@ class Run(RunArguments, Sequence[Step[B_co]]):
         changes = *self._changes, change
         return attrs.evolve(self, _changes=changes, _checkpoints=Checkpoints(phases))
 
+    def dataset_at(self, number: SupportsIndex) -> Dataset[Any]:
+        """The dataset that the `indices` of step `number` point into."""
+        return self._phases.dataset_at(natural("number", number))
+
     def _require_ahead(self, at: int) -> None:
         latest, done = self._phases.firsts[-1], self._window.done
         if at >= self._shown_numbers.stop:

@@ -59,7 +59,7 @@ def _problems(run: Run[object]) -> Iterator[str]:
     pickled = _pickled(run)  # before reading, which may change what its code holds
     first: dict[int, Snapshot] = {}
     for step in run:
-        samples = run._phases.dataset_at(step.number).take(step.indices)
+        samples = run.dataset_at(step.number).take(step.indices)
         before = _snapshot(samples.to_list())
         first[step.number] = _step_snapshot(step)
         for row, *field in _differences(before, _snapshot(samples.to_list())):
