@@ -8,7 +8,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from .._arrays.numpy_arrays import Array
+from .._arrays.frameworks import Array
 from .._arrays.trees import Tree
 from .._base.indices import Floats, Order, as_indices, compose
 from .._base.stored import StandIn, stored
