@@ -59,7 +59,7 @@ class Unpickler(pickle.Unpickler):
             stand_in = _pytorch_class(path.removeprefix("pytorch."))
             if stand_in is not None:
                 return stand_in
-        return super().find_class(module, name)
+        return super().find_class(_MOVED.get(module, module), name)
 
 
 def _stand_in(cls: type, become: Callable[[Old, dict[str, Old]], None]) -> type:
@@ -138,6 +138,7 @@ def _step(run: Run[Tree], index: int) -> Step[Tree]:
 def _pytorch_class(name: str) -> type | None:
     """The stand-ins that need PyTorch, which is imported only for a pickle with one."""
     from .pytorch import config, loader, sampling, seeded
+    from .pytorch.engine import engine_of
     from .pytorch.position import Place
 
     def go_on(self: Old, state: dict[str, Old], *first: object) -> None:
@@ -158,7 +159,8 @@ def _pytorch_class(name: str) -> type | None:
             num_workers=old._num_workers,
             pin_memory=old.pin_memory,
         )
-        move = self._position.load if old._cursor._loaded else self._position.jump
+        engine = engine_of(self)
+        move = engine.wait_at if old._cursor._loaded else engine.jump
         move(Place(*old._cursor.start))
 
     def go_on_configured(self: Old, state: dict[str, Old]) -> None:
@@ -176,6 +178,11 @@ def _pytorch_class(name: str) -> type | None:
     }.get(name)
 
 
+# A loader of 0.2.0 names these if a trainer had prepared or built it.
+_MOVED = {
+    f"runtime_train.pytorch.{name}": f"runtime_train.pytorch.trainers.{name}"
+    for name in ("accelerate", "transformers")
+}
 _chain = _remade(Chain, lambda old: Chain(old._parts))
 _RENAMED: dict[str, object] = {
     "batches.Batches": _remade(Batches, _batches),

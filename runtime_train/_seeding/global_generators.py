@@ -30,6 +30,12 @@ class GeneratorsNeededError(Exception):
     """Code in `call_unseeded` may have drawn from the global generators."""
 
 
+def with_own_generators(f: Callable[[], T]) -> T:
+    """`f()`, once no other thread has borrowed the generators."""
+    with _lock:
+        return f()
+
+
 def _renew_lock() -> None:
     global _lock
     _lock = threading.RLock()

@@ -36,8 +36,9 @@ def _seed_bits(generator: np.random.Generator, seed: int) -> None:
 
 
 def _draw_torch(generator: Any) -> int:
-    randint = sys.modules["torch"].randint
-    return int(randint(2**31, (), generator=generator, device=generator.device))
+    torch = sys.modules["torch"]  # whose `randint` differs between versions
+    bits = torch.empty((), dtype=torch.int64, device=generator.device)
+    return int(bits.random_(generator=generator)) % 2**31
 
 
 _TORCH = Methods(
@@ -121,14 +122,14 @@ class HeldGenerators:
         for path, (generator, methods) in zip(self._seeded_as, self._held, strict=True):
             methods.seed(generator, derive_seed(f"held{path}", seed))
 
-    def call_seeded(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
-        """`f(*arguments)` with each one seeded, and then put back."""
+    def call_seeded(self, seed: int, f: Callable[[], T]) -> T:
+        """`f()` with each one seeded, and then put back."""
         if not self._held:
-            return f(*arguments)
+            return f()
         theirs = self.states()
         try:
             self.seed(seed)
-            return f(*arguments)
+            return f()
         finally:
             self.restore(theirs)
 
@@ -143,11 +144,11 @@ class Seeder:
 
     def call(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
         """`f(*arguments)` with every generator seeded, and then put back."""
-        return self._call(seed, call_seeded, seed, f, *arguments)
+        return self._call(seed, lambda: call_seeded(seed, f, *arguments))
 
     def call_on_thread(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
         """`call`, but a draw from a global generator is a `GeneratorsNeededError`."""
-        return self._call(seed, call_unseeded, f, *arguments)
+        return self._call(seed, lambda: call_unseeded(f, *arguments))
 
     def watch(self, f: Callable[..., T], *arguments: object) -> T:
         """`f(*arguments)` with nothing seeded, noting whether it draws."""
@@ -162,14 +163,14 @@ class Seeder:
         self.has_drawn = (global_marks(), held.marks()) != before
         return result
 
-    def _call(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
+    def _call(self, seed: int, f: Callable[[], T]) -> T:
         if self._held is not None:
-            return self._held.call_seeded(seed, f, *arguments)
+            return self._held.call_seeded(seed, f)
         before, globals_before = HeldGenerators(self._owner), len(global_marks())
-        result = before.call_seeded(seed, f, *arguments)
+        result = before.call_seeded(seed, f)
         self._held = HeldGenerators(self._owner)
         made_none = self._held.by_path.keys() <= before.by_path.keys()
         if made_none and len(global_marks()) == globals_before:
             return result
         # It made a generator, or began to use a device. A later call finds that seeded.
-        return self._held.call_seeded(seed, f, *arguments)
+        return self._held.call_seeded(seed, f)

@@ -1,24 +1,27 @@
-"""Building a batch so that the code which makes it draws the same numbers again."""
+"""Building one batch, in the training process or in a worker."""
 
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from .._arrays.trees import Tree
+from .._base.refusal import explain
 from .._seeding.held_generators import Seeder
-from .position import Place
+from .position import HasDigest
 
 Task = TypeVar("Task")
 Task_contra = TypeVar("Task_contra", contravariant=True)
 
 
 class Job(NamedTuple, Generic[Task]):
-    """One batch to be served."""
+    """One batch of an epoch."""
 
     task: Task  # all that a worker is told
-    reached: Place  # where the loader is once it is handed out
+    step: int
+    is_last: bool
+    order: HasDigest | None = None
 
 
-class Blueprint(Protocol[Task_contra]):
-    """How a loader's batches are made. It goes to each worker once."""
+class BatchMaker(Protocol[Task_contra]):
+    """Makes a loader's batches. It goes to each worker once."""
 
     @property
     def dataset(self) -> object:
@@ -26,15 +29,11 @@ class Blueprint(Protocol[Task_contra]):
 
     @property
     def version(self) -> object:
-        """Changes when workers that hold an earlier blueprint would go wrong."""
+        """Changes when workers that hold an earlier one would go wrong."""
 
     @property
-    def parts(self) -> tuple[object, ...]:
-        """The data and the functions that a batch is made from."""
-
-    @property
-    def runs_user_code(self) -> bool:
-        """Whether making a batch could draw random numbers."""
+    def users_code(self) -> tuple[object, ...]:
+        """The data and the functions that could draw random numbers, if any could."""
 
     def seed(self, task: Task_contra, /) -> int:
         """A seed below 2**31 for the code that makes this batch."""
@@ -42,36 +41,26 @@ class Blueprint(Protocol[Task_contra]):
     def build(self, task: Task_contra, /) -> Tree:
         """The batch."""
 
-    @staticmethod
-    def pin(batch: Tree, /) -> Tree:
-        """The batch in page-locked memory."""
 
+class SeededMaker(Generic[Task]):
+    """Seeds every generator for each batch if the loader replays, or else watches."""
 
-class Builder(Generic[Task]):
-    """Follows a blueprint in one process, seeding every generator for each batch."""
+    def __init__(self, maker: BatchMaker[Task], replays: bool) -> None:
+        self.maker, self.replays = maker, replays
+        self.version = maker.version, replays
+        self.seeder = Seeder(maker.users_code)
+        self._may_draw = bool(maker.users_code)
 
-    def __init__(self, blueprint: Blueprint[Task]) -> None:
-        self.blueprint = blueprint
-        self._seeder = Seeder(blueprint.parts)
-
-    def build(self, task: Task) -> Tree:
-        """The batch, from code that may use the global generators."""
-        if not self.blueprint.runs_user_code:
-            return self.blueprint.build(task)
-        seed = self.blueprint.seed(task)
-        return self._seeder.call(seed, self._follow, task)
-
-    def build_unseeded(self, task: Task) -> Tree:
-        """The batch, or `GeneratorsNeededError` if the global generators were used."""
-        if not self.blueprint.runs_user_code:
-            return self.blueprint.build(task)
-        seed = self.blueprint.seed(task)
-        return self._seeder.call_on_thread(seed, self._follow, task)
-
-    def _follow(self, task: Task) -> Tree:
+    def build(self, task: Task, on_main_thread: bool = True) -> Tree:
+        """The batch. Off the main thread, it may raise `GeneratorsNeededError`."""
+        build = self.maker.build
         try:
-            return self.blueprint.build(task)
-        except StopIteration as error:  # a loop would take it for the epoch's end
-            raise RuntimeError(
-                "a dataset, transform or collate raised StopIteration"
-            ) from error
+            if not self._may_draw:
+                return build(task)
+            if not self.replays:
+                return self.seeder.watch(build, task)
+            call = self.seeder.call if on_main_thread else self.seeder.call_on_thread
+            return call(self.maker.seed(task), build, task)
+        except StopIteration as error:
+            explain(error, "by a dataset or a collate")
+            raise

@@ -20,11 +20,13 @@ from .._run.run import Run
 from .._storage.source import MapStyle
 from ..dataset import Dataset
 from ..loader import DataLoader
-from . import callers, group
-from .drawn_seeds import draw_seed, is_unseeded
-from .loader import TorchLoader, with_loader
+from . import ranks
+from .engine import engine_of
+from .loader import TorchLoader
+from .run_backend import RunBackend, with_loader
 from .sampling import AnySampler
-from .tensor_columns import tensor_columns
+from .tensors import tensor_rows
+from .trainers import callers
 from .workers import WorkerOptions
 
 T = TypeVar("T")
@@ -53,7 +55,7 @@ def build_dataloader(
 ) -> TorchLoader:
     """A loader for any map-style dataset. `docs/pytorch.md` lists the keys.
 
-    With no `seed`, it draws one from PyTorch's generator.
+    With no `seed`, it draws one from PyTorch's generator when it first replays.
 
     >>> list(build_dataloader(data.TensorDataset(torch.arange(3)), {"bs": 2}))
     [[tensor([0, 1])], [tensor([2])]]
@@ -85,15 +87,17 @@ def build_dataloader(
         samples,
         setting("bs", natural, 1, 1),
         shuffle=shuffle and sampler is None and not exact,
-        seed=draw_seed() if seed is None else seed,
+        seed=0 if seed is None else seed,
         drop_last=drop_last and not exact,
     )
+    # gatle-ignite marks each split that it scores, so any other is for training.
+    under_a_fit = not exact and callers.is_within("gatle_ignite")
     idle: Idle = "refuse"
     if exact:
         idle = "skip"
-    elif shuffle or sampler is not None or callers.is_within("gatle_ignite"):
-        idle = "fill"  # it trains, as gatle-ignite marks each split that it scores
-    return _Configured(
+    elif shuffle or sampler is not None or under_a_fit:
+        idle = "fill"
+    configured = _Configured(
         dataset,
         seed is None,
         loader,
@@ -103,6 +107,9 @@ def build_dataloader(
         num_workers=setting("num_workers", natural, 0),
         pin_memory=setting("pin_memory", _switch, torch.cuda.is_available()),
     )
+    if under_a_fit:  # whose checkpoints hold no seed, so draw it just after it seeds
+        engine_of(configured).replay(torch.default_generator)
+    return configured
 
 
 def _switch(name: str, value: object) -> bool:
@@ -141,12 +148,9 @@ def _samples(dataset: Any) -> tuple[Dataset[Any], Callable[[list[Any]], Tree]]:
     """The data as a `Dataset`, with the collate that gives PyTorch's batches of it."""
     if isinstance(dataset, Dataset):
         return dataset, data.default_collate
-    columns = tensor_columns(dataset)
-    if columns is not None:
-        whole = Dataset.of_arrays(columns.tensors, copy=False)
-        if columns.rows is None:
-            return whole, _CollateTensors()
-        return whole.take(columns.rows), _CollateTensors()
+    rows = tensor_rows(dataset, joined=False)  # stored states know a join as a source
+    if rows is not None:
+        return rows, _CollateTensors()
     is_tuple = type(dataset) is tuple and dataset
     if is_tuple and all(getattr(column, "ndim", 0) for column in dataset):
         raise TypeError(
@@ -204,36 +208,24 @@ def _misspells_params(entry: Mapping[str, Any]) -> bool:
     return bool(difflib.get_close_matches("params", others, 1, _NEARLY))
 
 
-class _Configured(TorchLoader):
+class _ConfigBackend(RunBackend):
     """A config's `bs` and `num_workers` are totals, divided only at use."""
 
-    def __init__(
-        self, dataset: object, seed_is_drawn: bool, *arguments: Any, **options: Any
-    ) -> None:
-        self._users_dataset = dataset
-        self._seed_is_drawn = seed_is_drawn
-        super().__init__(*arguments, **options)
-        self._seed_is_lost = seed_is_drawn and is_unseeded() and self._order_varies
-
     @property
-    def dataset(self) -> Any:
-        """The object that was given."""
-        return self._users_dataset
+    def options(self) -> WorkerOptions:
+        sharing = min(_ranks_on_node(), ranks.size())
+        own = -(-self._options.num_workers // sharing)
+        return attrs.evolve(self._options, num_workers=own)
 
-    def _worker_options(self) -> WorkerOptions:
-        options = super()._worker_options()
-        ranks = min(_ranks_on_node(), group.size())
-        return attrs.evolve(options, num_workers=-(-options.num_workers // ranks))
+    def sized(self) -> Run[Tree]:
+        least = self.shard.world_size
+        if self.given.loader.batch_size >= least:
+            return self.given
+        return with_loader(self.given, batch_size=least)
 
-    def _sized(self, run: Run[Tree]) -> Run[Tree]:
-        ranks = self._shard.world_size
-        if run.loader.batch_size >= ranks:
-            return run
-        return with_loader(run, batch_size=ranks)
-
-    def _sharded(self, shard: Shard) -> Run[Tree]:
+    def _made(self, seed: int | None, shard: Shard) -> Run[Tree]:
         try:
-            return super()._sharded(shard)
+            return super()._made(seed, shard)
         except ValueError as error:
             error.add_note(
                 "in ds_params, set 'exact_sharding' to evaluate, or 'shuffle' or "
@@ -242,8 +234,24 @@ class _Configured(TorchLoader):
             raise
 
 
+class _Configured(TorchLoader):
+    _backend_type = _ConfigBackend
+
+    def __init__(
+        self, dataset: object, seed_is_drawn: bool, *arguments: Any, **options: Any
+    ) -> None:
+        self._users_dataset = dataset
+        self._seed_is_drawn = seed_is_drawn
+        super().__init__(*arguments, **options)
+
+    @property
+    def dataset(self) -> Any:
+        """The object that was given."""
+        return self._users_dataset
+
+
 def _ranks_on_node() -> int:
     """`torchrun` says. Lightning and Ignite do not, but give each rank a device."""
     if "LOCAL_WORLD_SIZE" in os.environ:
         return int(os.environ["LOCAL_WORLD_SIZE"])
-    return torch.accelerator.device_count() or group.size()
+    return torch.accelerator.device_count() or ranks.size()

@@ -1,8 +1,6 @@
-"""`TorchLoader`: a position in an endless `Run`, moved as trainers expect."""
+"""`TorchLoader`: a position in a `Run`, moved as trainers expect."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.context import BaseContext
 from typing import Any, SupportsIndex
 
@@ -10,27 +8,25 @@ import attrs
 
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
-from .._checkpoint.sealed import Checkpoint
 from .._collate.stack import stack
 from .._order.shard import Idle, Shard
 from .._run.pipeline import Transform
 from .._run.run import Run
-from .._run.step import Step
+from .._run.step import Step, with_builder
 from ..loader import DataLoader
-from ..result import Err
-from . import callers, group
-from .building import Builder, Job
-from .position import Place
-from .replaying import Courier, Pass, Replaying, endless
-from .run_batches import RunBlueprint, RunTask, ServedStep, Staged
+from .engine import ENGINE, Engine, Pass, engine_of
+from .replaying import Replaying
+from .run_backend import RunBackend, endless
 from .sampling import AnySampler, as_sampler
+from .trainers import callers
 from .workers import WorkerOptions
 
 
-class TorchLoader(Replaying[RunTask]):
+class TorchLoader(Replaying):
     """Iterates one epoch of a `Run` at a time, with numeric arrays as tensors.
 
-    With no `shard`, it shards by the data-parallel group.
+    Give it a `Run` to serve to its end, or a `DataLoader` and the options of an endless
+    one. With no `shard`, it shards by the data-parallel group.
 
     >>> from runtime_train import Dataset
     >>> loader = TorchLoader(DataLoader(Dataset.of_list(range(5)), 2, shuffle=True))
@@ -38,12 +34,14 @@ class TorchLoader(Replaying[RunTask]):
     ([tensor([0, 4]), tensor([2, 1]), tensor([3])], 2)
     """
 
+    # Pickles hold `_given`, `_options` and these, so their names are a stored format.
     _seed_is_drawn = False
-    _steps: int | None = None  # after which it gives no more batches
+    _steps: int | None = None
+    _backend_type = RunBackend
 
     def __init__(
         self,
-        loader: DataLoader[Any],
+        loader: DataLoader[Any] | Run[Any],
         collate: Callable[[list[Any]], Tree] = stack,
         *,
         steps: SupportsIndex | None = None,
@@ -68,60 +66,64 @@ class TorchLoader(Replaying[RunTask]):
             prefetch_factor=prefetch_factor,
             multiprocessing_context=multiprocessing_context,
         )
-        run: Run[Tree] = Run(
-            loader,
-            collate,
-            sampler=as_sampler(sampler),
-            transform=transform,
-            batch_transform=batch_transform,
-            counts=counts,
-            shard=shard,
-            idle=idle,
-        )
-        self._given = endless(run)
+        options: dict[str, Any] = {
+            "sampler": as_sampler(sampler),
+            "transform": transform,
+            "batch_transform": batch_transform,
+            "counts": counts,
+            "shard": shard,
+        }
+        if isinstance(loader, Run):
+            more = [collate is not stack, steps is not None, idle != "refuse"]
+            _check_run(
+                loader, any(more) or any(x is not None for x in options.values())
+            )
+            self._given: Run[Tree] = loader
+        else:
+            self._given = endless(Run(loader, collate, idle=idle, **options))
         if steps is not None:
             self._steps = natural("steps", steps)
-        self._builder: Builder[RunTask] | None = None
-        self._ranks_run: tuple[Shard, Run[Tree]] | None = None
-        self._set_up()
+        seed = None if self._seed_is_drawn else self._given.loader.seed
+        engine = Engine(self, self._backend(), seed, seed_is_given=seed is not None)
+        if first := engine.backend.numbers.start:
+            engine.wait_at(engine.backend.place_of(first))
+
+    def _backend(self) -> RunBackend:
+        arguments = self._given, self._steps, self._options, self.dataset
+        return self._backend_type(*arguments, self._seed_is_drawn)
 
     @property
     def run(self) -> Run[Any]:
-        """This rank's endless `Run`, to ask what a step holds."""
-        self._prepare()
-        return self._run
+        """This rank's `Run`, from its first step, to ask what a step holds."""
+        engine = engine_of(self)
+        return engine.backend.run(engine.seed)  # type: ignore[no-any-return]
 
-    def epochs(self, count: SupportsIndex) -> Iterator[tuple[int, Pass[RunTask]]]:
-        """What is left of the first `count` epochs, and of `steps` if it was given."""
-        count = natural("count", count)
-        if self._steps is not None:
-            count = min(count, -(-self._steps // self.run._phases.start_of(1)))
-        return super().epochs(count)
+    def epochs(self, count: SupportsIndex) -> Iterator[tuple[int, Pass]]:
+        """What is left of the first `count` epochs, up to the run's end."""
+        engine = engine_of(self)
+        in_all = engine.backend.epochs_in_all(engine.seed_so_far)
+        return super().epochs(min(natural("count", count), in_all))
 
     @property
     def last_step(self) -> Step[Any] | Any:
         """The `Step` last handed out, or `None`, for which a loop need not check."""
-        if self._last is None:
-            return None
-        assert isinstance(self._last.task, Staged)
-        if self._builder is None:
-            self._builder = Builder(self._blueprint())
-        return ServedStep(self._last.task.step, self._builder)
+        last = engine_of(self).last
+        return None if last is None else with_builder(*last[0].task)
 
     @property
     def dataset(self) -> Any:
-        """The loader's dataset."""
+        """The dataset that the run begins with."""
         return self._given.loader.dataset
 
     @property
     def batch_size(self) -> int:
-        """The total across ranks."""
-        return self._sized(self._given).loader.batch_size
+        """The total across ranks that the run begins with."""
+        return int(engine_of(self).backend.sized().loader.batch_size)
 
     @property
     def num_workers(self) -> int:
         """How many workers this rank starts."""
-        return self._worker_options().num_workers
+        return int(engine_of(self).backend.options.num_workers)
 
     @property
     def pin_memory(self) -> bool:
@@ -131,7 +133,7 @@ class TorchLoader(Replaying[RunTask]):
     @property
     def sampler(self) -> "_EpochSetter":
         """For trainers that call `loader.sampler.set_epoch`."""
-        return _EpochSetter(self._position.suggest)
+        return _EpochSetter(engine_of(self).suggest)
 
     @property
     def batch_sampler(self) -> None:
@@ -139,131 +141,41 @@ class TorchLoader(Replaying[RunTask]):
         callers.refuse_rebuilding()
 
     def __len__(self) -> int:
-        return self.run._taken(self.run._phases.epoch_steps(0))
+        engine = engine_of(self)
+        length, *others = engine.backend.epoch_lengths(engine.seed_so_far)
+        if others:  # a trainer would cut the longer ones short
+            raise TypeError(
+                "this run's changes give its epochs different lengths; take the len() "
+                "of one epoch's batches, from loader.epochs(n)"
+            )
+        return int(length)
+
+    def __bool__(self) -> bool:
+        return True
 
     def __repr__(self) -> str:
         sizes = f"batch_size={self.batch_size}, num_workers={self.num_workers}"
         return f"TorchLoader({self._given.loader.dataset}, {sizes})"
 
-    def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"_builder": None, "_ranks_run": None}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        arguments = state.get(ENGINE) or {  # as release 0.2.0 stored them
+            "seed": self._given.loader.seed,
+            "seed_is_given": not self._seed_is_drawn,
+            "position": vars(self).pop("_position"),
+            "is_copy": vars(self).pop("_member"),
+        }
+        Engine(self, self._backend(), **arguments)
 
-    @property
-    def _shard(self) -> Shard:
-        return self._given.shard or group.data_parallel()
 
-    @property
-    def _run(self) -> Run[Tree]:
-        shard = self._shard
-        if self._ranks_run is None or self._ranks_run[0] != shard:
-            self._ranks_run = shard, self._sharded(shard)
-            self._builder = None
-        return self._ranks_run[1]
-
-    def _sharded(self, shard: Shard) -> Run[Tree]:
-        run = self._sized(self._given)
-        if shard.world_size == 1:
-            return run
-        return attrs.evolve(run, shard=shard)
-
-    def _sized(self, run: Run[Tree]) -> Run[Tree]:
-        """`run` at the batch size that the ranks take."""
-        return run
-
-    @property
-    def _seed(self) -> int:
-        return self._given.loader.seed
-
-    def _with_seed(self, seed: object) -> Run[Tree]:
-        if not self._seed_is_drawn or seed == self._seed:
-            return self._given
-        return with_loader(self._given, seed=seed)
-
-    def _reseed(self, seed: int) -> None:
-        self._adopt(self._with_seed(seed))
-
-    def _adopt(self, run: Run[Tree]) -> None:
-        if run is not self._given:
-            self._given, self._ranks_run = run, None
-
-    @property
-    def _order_varies(self) -> bool:
-        return self._given.loader.shuffle or self._given.sampler is not None
-
-    def _terms(self) -> group.Terms | None:
-        if self._given.shard is not None:
-            return None
-
-        def difference(theirs: group.Facts) -> str | None:
-            fit = self._given._checkpoints.steps_done(theirs, "ranks")
-            if not isinstance(fit, Err):
-                return None
-            fault, _, _ = fit.message.partition("; ")
-            return fault.replace("ranks: the checkpoint", "their state")
-
-        return group.Terms(
-            f"TorchLoader {self._given.loader.batch_size} {self._order_varies}",
-            self._seed_is_drawn,
-            self._order_varies,
-            lambda: self._given._checkpoints.write(0),
-            difference,
+def _check_run(run: Run[Any], has_options: bool) -> None:
+    if has_options:
+        raise TypeError(
+            "a Run has its own collate, length, sampler, transforms, counts, shard and "
+            "idle; give them to the Run, and only the workers' options to TorchLoader"
         )
-
-    def _blueprint(self) -> RunBlueprint:
-        return RunBlueprint(self._run, self.dataset)
-
-    def _worker_options(self) -> WorkerOptions:
-        return self._options
-
-    def _jobs(self, start: Place, aside: bool) -> Iterator[Job[RunTask]]:
-        jobs = _jobs(self._run, start)
-        if self._steps is None:
-            return jobs
-        left = self._steps - start.epoch * self._run._phases.start_of(1)
-        return takewhile(lambda job: job.task.step.index < left, jobs)
-
-    def _courier(self) -> Courier | None:
-        if "accelerate" not in sys.modules:
-            return None
-        from .accelerate import courier_for
-
-        return courier_for(self)
-
-    def _state_at(self, place: Place) -> Checkpoint:
-        run = self._run
-        done = place.epoch * run._phases.start_of(1) + place.step
-        if self._steps is not None:  # its last pass ends before its epoch does
-            done = min(done, self._steps)
-        return run._checkpoints.write(done)
-
-    def _restore(self, state: Mapping[str, Any], same_data: bool) -> Place:
-        given = self._with_seed(_seed_in(state, self._seed))
-        run = self._sized(given)
-        done = run._checkpoints.steps_done(state, "load_state_dict", same_data).unwrap()
-        self._adopt(given)
-        epoch, step = divmod(done, run._phases.start_of(1))
-        return Place(epoch, step)
-
-
-def with_loader(run: Run[Tree], **changes: Any) -> Run[Tree]:
-    """An endless run over a changed `DataLoader`."""
-    loader = attrs.evolve(run.loader, **changes)
-    return endless(attrs.evolve(run, loader=loader, epochs=1))
-
-
-def _seed_in(state: Any, default: int) -> int:
-    """A state's seed. If it has none that fits, the checks that follow will say so."""
-    try:
-        return natural("seed", state["seed"])
-    except (KeyError, IndexError, TypeError, ValueError):
-        return default
-
-
-def _jobs(run: Run[Tree], start: Place) -> Iterator[Job[Any]]:
-    epoch = start.epoch
-    for step in run._steps(run._phases.epoch_steps(epoch)[start.step :]):
-        reached = Place(epoch + 1) if step.ends_epoch else Place(epoch, step.index + 1)
-        yield Job(Staged(step), reached)
+    if run._window.stride != 1:
+        raise ValueError("a TorchLoader serves steps in order; slice with no stride")
 
 
 @attrs.frozen

@@ -1,15 +1,11 @@
-"""`Position`: where a mutable loader is in its epochs, and what moves it."""
+"""`Position`: where a loader is in its epochs. Each method gives the next position."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias
-from weakref import WeakSet
-
-import attrs
+from typing import NamedTuple, Protocol
 
 from .._base.stored import Reduced, reduced, stored
 
 
-class Witness(Protocol):
+class HasDigest(Protocol):
     """Evidence of the order in which the batches before a place came."""
 
     @property
@@ -17,7 +13,7 @@ class Witness(Protocol):
 
 
 class Digest(NamedTuple):
-    """A witness as a state stores it."""
+    """That evidence as a state stores it."""
 
     digest: int
 
@@ -27,202 +23,172 @@ class Place(NamedTuple):
 
     epoch: int
     step: int = 0
-    witness: Witness | None = None
+    order: HasDigest | None = None
 
 
-_TOP = Place(0)
+class Start(NamedTuple):
+    """How a pass began."""
 
-
-@attrs.define(eq=False)
-class Visit:
-    """One pass over a loader, as its position sees it."""
-
-    earlier_look: "Visit | None"  # the look that was pending when the pass was made
-    start: Place = _TOP
-    reached: Place = _TOP
-    before: Place = _TOP  # what it had reached one batch earlier
-    turn: int = -1  # it moves the position for as long as this is the position's turn
-    counted: bool = False
+    place: Place
+    turn: int  # it moves the position for as long as this is the position's turn
     suggested: int | None = None
-    given_up: bool = False  # its batch was a look, and nothing more will be asked
+    is_numbered: bool = False  # so that `suggest` does not return to its epoch
 
 
-# Where a pass starts if it is the driver's own. Any other pass gets `None`.
-Driver: TypeAlias = Callable[[Visit], Place | None]
-
-
-class Position:
+class Position(NamedTuple):
     """The first batch not handed out, and the place where the next pass begins.
 
-    While a driver or a holder has it, only their passes move it. Otherwise each pass is
-    the next epoch, but a pass of one batch is a look unless it follows another.
+    A pass uses its epoch up at its second batch, so one peek moves nothing. A peek
+    that follows another does use it up, or a loop of them would repeat one batch.
     """
 
-    def __init__(self) -> None:
-        self.driver: Driver | None = None
-        self.holders = 0  # loops that start their own passes, with `begin_at`
-        self.place = Place(0)
-        self.following = Place(0)  # where the next pass begins, unless told otherwise
-        self.is_loaded = False  # and no pass has used the load yet
-        self._suggested: int | None = None
-        self._chosen: int | None = None  # since the last load
-        self._spent: set[int] = set()
-        self._spent_below = 0
-        self._overruling: WeakSet[Visit] = WeakSet()
-        self._look: Visit | None = None
-        self._looks = 0
-        self._turn = 0
+    reached: Place = Place(0)
+    epoch: int = 0  # of the batch before `reached`, or else the one about to begin
+    inner_passes: int = 0  # since that batch
+    peek: tuple[Start, Place] | None = None  # a pass that has given only one batch
+    follows_peek: bool = False
+    following: Place = Place(0)
+    is_loaded: bool = False  # and no pass has used the load yet
+    suggested: int | None = None
+    last_number: int | None = None  # that the user gave an epoch
+    served: tuple[range, ...] = ()
+    turn: int = 0
 
     @property
     def upcoming(self) -> Place:
-        """Where the next pass begins, if nothing drives it."""
-        epoch = self._suggested
+        """Where the next pass begins."""
+        epoch = self.suggested
         if epoch is None or self.following.step or epoch == self.following.epoch:
             return self.following
-        if epoch < self._spent_below or epoch in self._spent:
+        if any(epoch in epochs for epochs in self.served):
             return self.following
         return Place(epoch)
 
     @property
     def settled(self) -> Place:
-        """The first batch not handed out, with no look counted."""
-        if self.place.step:
-            return self.place
-        return self.upcoming
+        """The first batch not handed out, with no peek counted."""
+        return self.reached if self.reached.step else self.upcoming
 
     @property
     def saved(self) -> Place:
         """Where a state saved now resumes."""
-        if self._look is None or self._look.given_up:
-            return self.settled
-        return self._look.reached
+        return self.settled if self.peek is None else self.peek[1]
 
     @property
-    def _is_driven(self) -> bool:
-        return self.driver is not None or self.holders > 0
+    def start(self) -> Start:
+        """That of the next pass. One more pass under the last number is an extra."""
+        place, number = self.upcoming, self.suggested
+        is_extra = number is None or place.epoch != number == self.last_number
+        return Start(place, self.turn, number, not is_extra)
 
-    def jump(self, place: Place) -> None:
+    def jump(self, place: Place) -> "Position":
         """Go to `place`. Passes that have begun move the position no more."""
-        self.place = self.following = place
-        self._suggested, self._look, self._looks = None, None, 0
-        self.is_loaded = False
-        self._turn += 1
+        return Position(
+            reached=place,
+            epoch=place.epoch,
+            following=place,
+            last_number=self.last_number,
+            served=self.served,
+            turn=self.turn + 1,
+        )
 
-    def load(self, place: Place) -> None:
+    def load(self, place: Place) -> "Position":
         """Begin the next pass at `place`, with the epochs up to it served."""
-        self.jump(place)
-        self.is_loaded, self._chosen = True, None
-        self._spent.clear()
-        self._spent_below = place.epoch + bool(place.step)
+        served = (range(place.epoch + bool(place.step)),)
+        return self.jump(place)._replace(
+            is_loaded=True, last_number=None, served=served
+        )
 
-    def choose(self, epoch: int) -> None:
+    def choose(self, epoch: int) -> "Position":
         """Begin the next pass at the top of `epoch`, unless a load is waiting."""
-        if self._is_driven:
-            return
-        # A look between two choices was all that the caller wanted of that epoch.
-        moved_on = self._look is not None and self._chosen not in (None, epoch)
-        self._chosen = epoch
-        if moved_on or not self.is_loaded:
-            self.jump(Place(epoch))
+        # A peek between two choices was all that the caller wanted of that epoch.
+        has_moved_on = self.follows_peek and self.last_number not in (None, epoch)
+        is_waiting = self.is_loaded and not has_moved_on
+        position = self if is_waiting else self.jump(Place(epoch))
+        return position._replace(last_number=epoch)
 
-    def suggest(self, epoch: int) -> None:
+    def suggest(self, epoch: int) -> "Position":
         """Make `epoch` the next that begins, unless it has been served."""
-        if not self._is_driven and not self._overruling:
-            self._suggested = epoch
+        return self._replace(suggested=epoch)
 
-    def ignore_suggestions(self, visit: Visit) -> None:
-        """Drop them all for as long as this pass exists."""
-        self._overruling.add(visit)
+    def begin_inner(self) -> "Position":
+        """An inner pass has begun."""
+        return self._replace(inner_passes=self.inner_passes + 1)
 
-    def visit(self) -> Visit:
-        """A pass that has not begun."""
-        return Visit(self._look)
+    def first_batch(self, start: Start, reached: Place) -> "Position":
+        """A pass that may be a peek has handed out the batch before `reached`."""
+        peeked = self._replace(
+            peek=(start, reached),
+            follows_peek=True,
+            epoch=start.place.epoch,
+            inner_passes=0,
+        )
+        return peeked.count_peek() if self.follows_peek else peeked
 
-    def begin(self, visit: Visit) -> None:
-        """Settle where a pass starts, as its first batch is asked for."""
-        if self._is_driven:
-            start = self.driver and self.driver(visit)
-            if start is None:
-                visit.start = visit.reached = Place(self.place.epoch)
-            else:
-                self.begin_at(visit, start)
-            return
-        if self._look not in (None, visit.earlier_look):  # as in zip(loader, loader)
-            self._count(self._look)
-        visit.earlier_look = None
-        visit.start = visit.reached = self.upcoming
-        visit.turn, visit.suggested = self._turn, self._suggested
+    def drop_peek(self, start: Start) -> "Position":
+        """Nothing more will be asked of this pass, and no loop used its batch."""
+        return self._replace(peek=None) if self._is_peek(start) else self
 
-    def begin_at(self, visit: Visit, start: Place) -> None:
-        """Start a pass that is no look, however short it is."""
-        self.jump(start)
-        visit.start = visit.reached = start
-        visit.turn = self._turn
-        self._count(visit)
+    def count_peek(self) -> "Position":
+        """The pass that has given one batch was no peek after all."""
+        return self if self.peek is None else self.use_epoch(*self.peek)
 
-    def is_aside(self, visit: Visit) -> bool:
-        """Whether a pass that has begun moves nothing."""
-        return visit.turn != self._turn
+    def use_epoch(self, start: Start, reached: Place) -> "Position":
+        """The pass has used its epoch up, and has come to `reached`."""
+        epoch, number = start.place.epoch, start.suggested
+        is_behind = start.is_numbered and number not in (None, epoch)
+        used = self._replace(
+            reached=reached,
+            peek=None,
+            following=Place(epoch + 1),
+            is_loaded=False,
+            suggested=None if self.suggested == number else self.suggested,
+            last_number=self.last_number if number is None else number,
+            served=_with(self.served, epoch) if is_behind else self.served,
+        )
+        return used if reached.step else used._at_end(start)
 
-    def hand_out(self, visit: Visit, reached: Place) -> None:
-        """A pass has handed out the batch before `reached`."""
-        first = visit.reached is visit.start
-        visit.before, visit.reached = visit.reached, reached
-        if visit.turn != self._turn:
-            return
-        if first and not visit.counted:
-            self._look = visit
-            self._looks += 1
-            if self._looks > 1:
-                self._count(visit)
-        else:
-            self._move(visit)
+    def later_batch(self, start: Start, reached: Place) -> "Position":
+        """A pass has gone on past its first batch, to `reached`."""
+        if self.peek is not None and self._is_peek(start):
+            return self.count_peek().later_batch(start, reached)
+        # Once a batch, so not by `_replace`, which takes three times as long.
+        moved = Position(reached, start.place.epoch, 0, None, False, *self[5:])
+        return moved if reached.step else moved._at_end(start)
 
-    def fail(self, visit: Visit) -> None:
-        """A pass was asked for a batch that raised. If it gave one, it was no look."""
-        if visit.reached is not visit.start:
-            self.hand_out(visit, visit.reached)
+    def _is_peek(self, start: Start) -> bool:
+        return self.peek is not None and self.peek[0] is start
 
-    def finish(self, visit: Visit) -> None:
-        """A pass has found its epoch to have no more."""
-        if visit.reached.epoch == visit.start.epoch:
-            visit.reached = Place(visit.start.epoch + 1, 0, visit.reached.witness)
-        elif visit.counted:
-            return
-        if not self.is_aside(visit):
-            self._move(visit)
+    def _at_end(self, start: Start) -> "Position":
+        following, served = self.following, self.served
+        if following.epoch == self.reached.epoch:
+            following = self.reached  # which has the evidence of the order
+        if start.is_numbered:
+            served = _with(served, start.place.epoch)
+        return self._replace(following=following, served=served)
+
+    def copied(self) -> "Position":
+        """One that goes on as a state saved now would."""
+        epoch, step, order = self.saved
+        return _loaded(epoch, step, None if order is None else order.digest)
 
     def __reduce__(self) -> Reduced:
-        """A copy goes on as a state saved now would."""
-        epoch, step, witness = self.saved
-        digest = None if witness is None else witness.digest
+        epoch, step, order = self.saved
+        digest = None if order is None else order.digest
         return reduced("position", epoch=epoch, step=step, digest=digest)
 
-    def _move(self, visit: Visit) -> None:
-        if not visit.counted:
-            self._count(visit)
-        self.place, self._look, self._looks = visit.reached, None, 0
-        if not visit.reached.step:
-            self._spent.add(visit.start.epoch)
-            if visit.reached.epoch == self.following.epoch:
-                self.following = visit.reached
 
-    def _count(self, visit: Visit) -> None:
-        """The pass has used its epoch up."""
-        epoch = visit.start.epoch
-        if visit.suggested not in (None, epoch):  # the caller's count is behind
-            self._spent.add(epoch)
-        if self._suggested == visit.suggested:
-            self._suggested = None
-        self.place, self.following = visit.reached, Place(epoch + 1)
-        self._look = None
-        self.is_loaded = False
-        visit.counted = True
+def _with(served: tuple[range, ...], epoch: int) -> tuple[range, ...]:
+    if served and served[-1].start <= epoch <= served[-1].stop:
+        last = served[-1]
+        return *served[:-1], range(last.start, max(last.stop, epoch + 1))
+    return *served, range(epoch, epoch + 1)
 
 
 @stored("position")
-def _position(epoch: int, step: int, digest: int | None) -> Position:
-    position = Position()
-    if epoch or step:
-        position.load(Place(epoch, step, None if digest is None else Digest(digest)))
-    return position
+def _loaded(epoch: int, step: int, digest: int | None) -> Position:
+    if not (epoch or step):
+        return Position()
+    return Position().load(
+        Place(epoch, step, None if digest is None else Digest(digest))
+    )

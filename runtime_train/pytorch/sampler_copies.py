@@ -1,74 +1,75 @@
-"""Copies of PyTorch's samplers, which can be drawn from without moving the original."""
+"""A user's sampler: its layers, its calls of `set_epoch`, and copies to draw from."""
 
 import copy
-from collections.abc import Callable, Iterable
+import functools
+import inspect
+import numbers
+import threading
+from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from torch.utils import data
 
 from .._arrays.trees import copy_leaf, map_leaves
 from .._seeding.held_generators import methods_of
+from .trainers.internals import wrapped_by
 
 S = TypeVar("S")
 
 _DATA = "data_source", "dataset"
-_WRAPPED = "sampler", "batch_sampler", "_sampler", "_batch_sampler"
+
+_listening: WeakKeyDictionary["EpochListener", None] = WeakKeyDictionary()
+_ours = threading.local()
 
 
 class EpochListener:
-    """Stands in for a sampler's `set_epoch`, so that its loaders learn of the calls."""
+    """Tells a loader of each call of `set_epoch` on a layer of its sampler.
 
-    def __init__(self, sampler: Any) -> None:
-        self.sampler = sampler
-        self.calls = 0
-        self.epoch = getattr(sampler, "epoch", None)
-        self.own = vars(sampler).get("set_epoch")  # if it is not the class's
+    The method is wrapped on the class, so the sampler itself is left as it was.
+    """
 
-    def __call__(self, epoch: int, *more: object, **named: object) -> object:
-        self.calls += 1
-        self.epoch = epoch
-        if self.own is not None:
-            return self.own(epoch, *more, **named)
-        return type(self.sampler).set_epoch(self.sampler, epoch, *more, **named)
-
-
-def _listen_to(sampler: object) -> EpochListener | None:
-    """The sampler's listener, if it has a `set_epoch` that one can stand in for."""
-    attributes = getattr(sampler, "__dict__", None)
-    if attributes is None:
-        return None
-    if "set_epoch" not in attributes and not hasattr(type(sampler), "set_epoch"):
-        return None
-    if not isinstance(attributes.get("set_epoch"), EpochListener):
-        attributes["set_epoch"] = EpochListener(sampler)
-    listener: EpochListener = attributes["set_epoch"]
-    return listener
+    def __init__(self, sampler: object, tell: Callable[[int], None]) -> None:
+        self.layers, self.tell = layers(sampler), tell
+        classes: set[Any] = set(map(type, self.layers))
+        for cls in classes:
+            method = inspect.getattr_static(cls, "set_epoch", None)
+            if inspect.isfunction(method) and not hasattr(method, "is_heard"):
+                cls.set_epoch = _heard(method)
+        _listening[self] = None
 
 
-def listeners(sampler: object) -> list[EpochListener]:
-    """A listener for each layer that has a `set_epoch`, outermost first."""
-    return list(filter(None, map(_listen_to, layers(sampler))))
+def _heard(method: Callable[..., object]) -> Callable[..., object]:
+    @functools.wraps(method)
+    def set_epoch(sampler: object, *given: object, **named: object) -> object:
+        epoch = next(iter((*given, *named.values())), None)
+        if isinstance(epoch, numbers.Integral) and not getattr(_ours, "call", False):
+            for listener in list(_listening):
+                if any(sampler is layer for layer in listener.layers):
+                    listener.tell(int(epoch))
+        return method(sampler, *given, **named)
+
+    vars(set_epoch)["is_heard"] = True
+    return set_epoch
 
 
 def set_epoch_unheard(sampler: object, epoch: int) -> None:
     """Set every layer's epoch, in a way that no loader takes for its user's word."""
-    heard = [(each, each.calls, each.epoch) for each in listeners(sampler)]
-    for layer in reversed(layers(sampler)):
-        if hasattr(layer, "set_epoch"):
-            layer.set_epoch(epoch)
-    for listener, calls, told in heard:
-        listener.calls, listener.epoch = calls, told
+    _ours.call = True
+    try:
+        for layer in reversed(layers(sampler)):
+            if hasattr(layer, "set_epoch"):
+                layer.set_epoch(epoch)
+    finally:
+        _ours.call = False
 
 
 def layers(sampler: object) -> list[Any]:
     """A sampler and those that it wraps, outermost first."""
     found = [sampler]
     for outer in found:
-        attributes = getattr(outer, "__dict__", {})
-        for name in _WRAPPED:
-            inner = attributes.get(name)
-            if isinstance(inner, Iterable) and not any(inner is f for f in found):
-                found.append(inner)
+        inner = wrapped_by(outer).values()
+        found += [each for each in inner if not any(each is f for f in found)]
     return found
 
 
@@ -85,12 +86,9 @@ def copied_sampler(
 
     def copy_of(original: Any) -> Any:
         own = copies[id(original)] = copy.copy(original)
-        attributes = getattr(own, "__dict__", {})
-        listener = attributes.get("set_epoch")
-        if isinstance(listener, EpochListener) and listener.own is None:
-            del attributes["set_epoch"]
+        attributes, inner = getattr(own, "__dict__", {}), wrapped_by(original)
         for name, value in list(attributes.items()):
-            if _leads_to_sampler(name, value) and id(value) not in copies:
+            if name in inner and hasattr(value, "__dict__") and id(value) not in copies:
                 attributes[name] = copy_of(value)
             elif name not in _DATA or id(value) in copies:
                 attributes[name] = map_leaves(copy_part, value, copy=True)
@@ -108,11 +106,3 @@ def copied_sampler(
 
     own: S = copy_of(sampler)
     return own
-
-
-def _leads_to_sampler(name: str, value: object) -> bool:
-    if not hasattr(value, "__dict__"):
-        return False
-    if name in _WRAPPED:
-        return isinstance(value, Iterable)
-    return name in _DATA and "_sampler" in vars(value)  # as Lightning wraps one

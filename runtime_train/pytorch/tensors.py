@@ -1,14 +1,23 @@
-"""A `Run`'s batches as PyTorch wants them: numeric arrays as tensors, and pinned."""
+"""Arrays as tensors, tensors as columns, and batches in page-locked memory."""
 
 from collections import deque
 
 import numpy as np
 import torch
-from torch.utils import dlpack
+from torch.utils import data, dlpack
 
 from .._arrays.frameworks import framework_of
-from .._arrays.trees import Tree, assembler, children, is_node_type, map_leaves
+from .._arrays.trees import Tree, by_field, children, is_node_type, map_leaves, rebuilt
+from .._base.indices import Indices
+from .._views.concat import concat
+from ..dataset import Dataset
+from .trainers.internals import collate_stacks_tensors
 
+_DTYPES = {
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    *(torch.complex64, torch.complex128),
+}
 _LEFT_ALONE = torch.Tensor, np.generic, np.ma.MaskedArray
 
 
@@ -45,8 +54,49 @@ def pinned(batch: Tree) -> Tree:
     if hasattr(batch, "pin_memory"):
         return batch.pin_memory()
     if is_node_type(type(batch)):
-        fields = children(batch)
-        return assembler(batch, tuple(fields))(list(map(pinned, fields.values())))
+        return rebuilt(batch, by_field(pinned, children(batch)))
     if type(batch) in (list, deque):
         return type(batch)(map(pinned, batch))
     return batch
+
+
+def tensor_rows(dataset: object, joined: bool) -> Dataset[Tree] | None:
+    """A plain `TensorDataset` as columns, through `Subset`s and, if asked, joins.
+
+    A subclass of one of these, or of a tensor, may read its samples in another way.
+    """
+    if type(dataset) is data.TensorDataset and collate_stacks_tensors():
+        tensors = tuple(dataset.tensors)
+        if tensors and all(map(_is_plain, tensors)):
+            return Dataset.of_arrays(tensors, copy=False)
+    elif type(dataset) is data.Subset:
+        whole = tensor_rows(dataset.dataset, joined)
+        rows = None if whole is None else as_rows(dataset.indices, whole.size)
+        if whole is not None and rows is not None:
+            return whole.take(rows)
+    elif type(dataset) is data.ConcatDataset and joined:
+        parts = [part for d in dataset.datasets if (part := tensor_rows(d, joined))]
+        if len(parts) == len(dataset.datasets):
+            return concat(parts)
+    return None
+
+
+def as_rows(keys: object, size: int) -> Indices | None:
+    """Keys as rows from 0, if they are a flat run of ints that index `size` samples."""
+    if isinstance(keys, torch.Tensor):
+        keys = keys.tolist()
+    try:
+        rows = np.asarray(keys)
+    except ValueError:  # they are nested unevenly
+        return None
+    if rows.ndim != 1 or rows.dtype.kind != "i" or not len(rows):
+        return None
+    if rows.min() < -size or rows.max() >= size:
+        return None
+    return rows.astype(np.intp) % size
+
+
+def _is_plain(tensor: object) -> bool:
+    if type(tensor) is not torch.Tensor or tensor.is_nested or tensor.requires_grad:
+        return False
+    return tensor.layout is torch.strided and tensor.dtype in _DTYPES

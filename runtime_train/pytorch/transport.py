@@ -21,7 +21,7 @@ _MOST_SHARED = 64
 _shared: list[StorageWeakRef] = []
 
 
-class Packed:
+class Pickled:
     """A value that is pickled already, and unpickles as that value."""
 
     def __init__(self, value: Tree) -> None:

@@ -1,7 +1,8 @@
-"""Serving jobs in order: in this process, or in `torch.utils.data`'s workers."""
+"""Building jobs in order: in this process, or in `torch.utils.data`'s workers."""
 
 import multiprocessing
 import numbers
+import pickle
 import sys
 import threading
 import types
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from multiprocessing.context import BaseContext
-from typing import Generic, TypeAlias
+from typing import Generic
 
 import attrs
 import torch
@@ -19,12 +20,11 @@ from .._arrays.trees import Tree
 from .._base.stored import stored
 from .._seeding.global_generators import GeneratorsNeededError, torch_seed
 from .._seeding.reachable import find
-from .building import Blueprint, Builder, Job, Task
-from .transport import Packed
+from .building import BatchMaker, Job, SeededMaker, Task
+from .tensors import pinned
+from .transport import Pickled
 
 _NEED_WORKERS = "timeout", "persistent_workers"
-
-Served: TypeAlias = tuple[Job[Task], Tree]
 
 
 @stored("worker options")
@@ -48,43 +48,55 @@ class WorkerOptions:
                 raise ValueError(f"{name} needs workers; set num_workers, or drop it")
 
 
-class Server(Generic[Task]):
-    """Serves one pass at a time. After an error, it goes on with the next job."""
+class BatchQueue(Generic[Task]):
+    """The batches of one pass at a time. After an error, it goes on with the next."""
 
-    def __init__(self, blueprint: Blueprint[Task], options: WorkerOptions) -> None:
-        self.options = options
-        self.version = blueprint.version
-        self._builder = Builder(blueprint)
+    def __init__(self, maker: SeededMaker[Task], options: WorkerOptions) -> None:
+        self.maker, self.options = maker, options
         self._pins = options.pin_memory and _can_pin()
         self._jobs: Iterator[Job[Task]] = iter(())
         self._workers: _Workers[Task] | None = None
-        if options.num_workers and not _forks_jax(blueprint, options):
-            self._workers = _Workers(blueprint, options)
+        if options.num_workers and not _forks_jax(maker.maker, options):
+            self._workers = _Workers(maker, options)
 
-    def start(self, jobs: Iterator[Job[Task]], seed: int) -> None:
-        """Turn to these jobs. New workers take their first seeds from `seed`."""
+    def start(
+        self, jobs: Iterator[Job[Task]], generator: torch.Generator | None
+    ) -> None:
+        """Turn to these jobs, and draw from `generator` as PyTorch's loader does."""
         self._jobs = jobs
         if self._workers is not None:
-            self._workers.start(jobs, seed)
+            self._workers.start(jobs, generator)
+        elif not self.maker.replays:
+            torch.empty((), dtype=torch.int64).random_(generator=generator)
 
-    def serve(self) -> Served[Task]:
+    def get(self) -> tuple[Job[Task], Tree]:
         """The next job with its batch, or `StopIteration`."""
         if self._workers is not None:
-            return self._workers.serve()
+            return self._workers.get()
         job = next(self._jobs)
-        if threading.current_thread() is threading.main_thread():
-            batch = self._builder.build(job.task)
-        else:
-            try:
-                batch = self._builder.build_unseeded(job.task)
-            except GeneratorsNeededError:  # seeding them would disturb other threads
-                options = WorkerOptions(1, self.options.pin_memory)
-                self._workers = _Workers(self._builder.blueprint, options)
-                self._workers.start(chain([job], self._jobs), 0)
-                return self._workers.serve()
-        if self._pins:
-            batch = self._builder.blueprint.pin(batch)
-        return job, batch
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        try:
+            batch = self.maker.build(job.task, on_main_thread)
+        except GeneratorsNeededError:  # seeding them would disturb other threads
+            self._hand_to_a_worker(job)
+            return self.get()
+        return job, pinned(batch) if self._pins else batch
+
+    def _hand_to_a_worker(self, job: Job[Task]) -> None:
+        self._workers = _Workers(self.maker, WorkerOptions(1, self.options.pin_memory))
+        try:
+            self.start(chain([job], self._jobs), own_generator(0))
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise RuntimeError(
+                "on a background thread, code that draws from the global generators "
+                "replays only in a worker, and this code does not pickle; define it at "
+                "the top level of a module, or read the loader on the main thread"
+            ) from error
+
+
+def own_generator(seed: int) -> torch.Generator:
+    """One that PyTorch's loader accepts, whatever the default device is."""
+    return torch.Generator(torch.get_default_device()).manual_seed(seed)
 
 
 def _can_pin() -> bool:
@@ -94,14 +106,15 @@ def _can_pin() -> bool:
     return device is None or device.type != "mps"
 
 
-def _forks_jax(blueprint: Blueprint[Task], options: WorkerOptions) -> bool:
+def _forks_jax(maker: BatchMaker[Task], options: WorkerOptions) -> bool:
     """Whether a forked worker could call JAX, whose threads a fork leaves behind."""
     if "jax" not in sys.modules:
         return False
     context = options.multiprocessing_context
     if not isinstance(context, BaseContext):
         context = multiprocessing.get_context(context)
-    return context.get_start_method() == "fork" and bool(find(_is_jax, blueprint.parts))
+    parts = maker.dataset, maker.users_code
+    return context.get_start_method() == "fork" and bool(find(_is_jax, parts))
 
 
 def _is_jax(value: object) -> bool:
@@ -117,29 +130,30 @@ def _is_jax(value: object) -> bool:
 class _Workers(Generic[Task]):
     """A PyTorch loader whose indices are tasks, and whose samples are whole batches."""
 
-    def __init__(self, blueprint: Blueprint[Task], options: WorkerOptions) -> None:
+    def __init__(self, maker: SeededMaker[Task], options: WorkerOptions) -> None:
+        self._seeder = maker.seeder
         self._tasks: _Tasks[Task] = _Tasks()
-        self._generator = torch.Generator(torch.get_default_device())
-        self._parcels: Iterator[_Parcel] = iter(())
+        self._built: Iterator[_Built] = iter(())
         arguments = attrs.asdict(options, recurse=False)
         arguments["worker_init_fn"] = partial(_start_worker, options.worker_init_fn)
         self._loader = data.DataLoader(
-            _Batches(blueprint),
+            _Batches(SeededMaker(maker.maker, maker.replays)),
             batch_size=None,
             sampler=self._tasks,
-            collate_fn=Packed,
-            generator=self._generator,
+            collate_fn=Pickled,
             **arguments,
         )
 
-    def start(self, jobs: Iterator[Job[Task]], seed: int) -> None:
-        self._tasks.jobs = jobs
-        self._generator.manual_seed(seed)
-        self._parcels = iter(self._loader)
+    def start(
+        self, jobs: Iterator[Job[Task]], generator: torch.Generator | None
+    ) -> None:
+        self._tasks.jobs, self._loader.generator = jobs, generator
+        self._built = iter(self._loader)
 
-    def serve(self) -> Served[Task]:
-        parcel = next(self._parcels)
-        return self._tasks.sent.pop(parcel.number), parcel.batch
+    def get(self) -> tuple[Job[Task], Tree]:
+        built = next(self._built)
+        self._seeder.has_drawn |= built.has_drawn
+        return self._tasks.sent.pop(built.number), built.batch
 
 
 class _Tasks(data.Sampler[tuple[int, Task]]):
@@ -156,33 +170,32 @@ class _Tasks(data.Sampler[tuple[int, Task]]):
             yield number, job.task
 
 
-class _Parcel:
+class _Built:
     """A batch on its way through PyTorch's pinning thread."""
 
-    def __init__(self, number: int, batch: Tree, pin: Callable[[Tree], Tree]) -> None:
-        self.number, self.batch, self._pin = number, batch, pin
+    def __init__(self, number: int, batch: Tree, has_drawn: bool) -> None:
+        self.number, self.batch, self.has_drawn = number, batch, has_drawn
 
-    def pin_memory(self) -> "_Parcel":
-        return _Parcel(self.number, self._pin(self.batch), self._pin)
+    def pin_memory(self) -> "_Built":
+        return _Built(self.number, pinned(self.batch), self.has_drawn)
 
 
-class _Batches(data.Dataset[_Parcel], Generic[Task]):
-    def __init__(self, blueprint: Blueprint[Task]) -> None:
-        self.builder = Builder(blueprint)
+class _Batches(data.Dataset[_Built], Generic[Task]):
+    def __init__(self, seeded: SeededMaker[Task]) -> None:
+        self.seeded = seeded
 
-    def __getitem__(self, numbered: tuple[int, Task]) -> _Parcel:
-        number, task = numbered
-        blueprint = self.builder.blueprint
-        # Datasets seed generators from it, so it must replay as the global ones do.
-        _tell_worker("seed", torch_seed(blueprint.seed(task)))
-        return _Parcel(number, self.builder.build(task), blueprint.pin)
+    def __getitem__(self, numbered: tuple[int, Task]) -> _Built:
+        (number, task), seeded = numbered, self.seeded
+        if seeded.replays:  # datasets seed their generators from it
+            _tell_worker("seed", torch_seed(seeded.maker.seed(task)))
+        return _Built(number, seeded.build(task), seeded.seeder.has_drawn)
 
 
 def _start_worker(users: Callable[[int], None] | None, worker: int) -> None:
     info = data.get_worker_info()
     assert info is not None
     assert isinstance(info.dataset, _Batches)
-    _tell_worker("dataset", info.dataset.builder.blueprint.dataset)
+    _tell_worker("dataset", info.dataset.seeded.maker.dataset)
     if users is not None:
         users(worker)
 

@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from .jobs import WAYS
+
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import goes online
 
 
 @pytest.fixture(params=WAYS)

@@ -98,6 +98,12 @@ def launch(way, size=10, batch_size=4, *, seed=0, shuffle=True, **options):
     return WAYS[way](Noisy(size), batch_size, shuffle, **options)
 
 
+def used(loader):
+    """The loader, with its seed drawn now."""
+    loader.state_dict()
+    return loader
+
+
 def passes(loader, count):
     return [batch.tolist() for _ in range(count) for batch in loader]
 

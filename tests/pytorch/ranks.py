@@ -73,8 +73,9 @@ def main(folder, kill_after=None):
     tiny = build_dataloader(range(5), {"shuffle": True, "num_workers": 3})
     plain = build_dataloader(range(5), {"bs": 4})
     sampler = data.WeightedRandomSampler(range(1, 13), 12)
-    torch.manual_seed(int(os.environ["RANK"]))  # rank 0 draws the seed for all
     weighted = build_dataloader(range(12), {"bs": 6}, sampler)
+    torch.manual_seed(int(os.environ["RANK"]))
+    weighted.state_dict()  # each rank draws a seed, and later takes rank 0's
     distributed.init_process_group("gloo")
     results = {
         "resumed": train(first, folder / "saved.pt", kill_after and int(kill_after))

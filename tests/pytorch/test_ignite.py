@@ -1,6 +1,7 @@
 """Ignite, resumed from any checkpoint, trains on what it would have."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,10 @@ def train(loader, state=None, *, kind=Engine, saves=True, sets_epoch=False, **li
 def test_any_resume_and_a_chain_of_them_is_exact(way, limit, kind, sets_epoch, saves):
     options = {"kind": kind, "sets_epoch": sets_epoch, "saves": saves, **limit}
     whole, saved = train(with_a_sampler(way, 0), **options)
-    by_hand = passes(with_a_sampler(way, 0), 6)[3 * sets_epoch :]
+    by_hand = with_a_sampler(way, 0)
+    if kind is DeterministicEngine:  # whose own seed fixes the loader's
+        torch.manual_seed(torch.randint(10**9, (1,)))
+    by_hand = passes(by_hand, 6)[3 * sets_epoch :]
     assert whole == by_hand[: len(whole)]
     seed = int(saves)  # a state brings its seed; without one, the program must
     for done, state in saved:
@@ -127,3 +131,25 @@ def test_an_evaluator_gets_a_whole_epoch_each_time(way):
     for _ in range(3):
         engine.run(loader)
     assert seen == passes(launch(way), 3)
+
+
+def test_an_evaluator_on_the_training_loader_moves_nothing(way):
+    loader, trained, scored = launch(way), [], []
+    trainer = Engine(lambda _, batch: trained.append(batch.tolist()))
+    evaluator = Engine(lambda _, batch: scored.append(len(batch)))
+    trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: evaluator.run(loader))
+    trainer.run(loader, max_epochs=3)
+    assert (trained, scored) == (passes(launch(way), 3), [4, 4, 2] * 3)
+
+
+@pytest.mark.parametrize("way", ["replay", "config"])
+def test_an_unshuffled_loader_replays_for_a_trainer_and_not_for_an_evaluator(way):
+    def twice(**limit):
+        loader, seen = launch(way, shuffle=False), []
+        engine = Engine(lambda _, batch: seen.append(batch.tolist()))
+        engine.add_event_handler(Events.EPOCH_STARTED, lambda: random.seed(0))
+        while len(seen) < 6:
+            engine.run(loader, **limit)
+        return seen[:3] == seen[3:]
+
+    assert (twice(), twice(max_epochs=2)) == (True, False)

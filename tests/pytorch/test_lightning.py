@@ -14,9 +14,10 @@ from lightning.pytorch.utilities import CombinedLoader
 from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
 
-from runtime_train.pytorch import ReplayDataLoader
+from runtime_train.pytorch import ReplayDataLoader, TorchLoader
 
-from .jobs import WAYS, Noisy, earlier_programs, indices, launch, lists, passes
+from .jobs import WAYS, Noisy, earlier_programs, indices, launch, lists, passes, used
+from .test_loader import changed_run
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -82,7 +83,7 @@ class Reloading(Recorder):
 def pair(mode):
     def build(way, seed):
         return CombinedLoader(
-            [launch(way, 6, seed=seed), launch(way, seed=seed + 2)], mode
+            [used(launch(way, 6, seed=seed)), launch(way, seed=seed + 2)], mode
         )
 
     return build
@@ -371,3 +372,11 @@ def test_a_checkpoint_that_is_saved_after_an_evaluation_still_resumes(tmp_path, 
     trainer.save_checkpoint(tmp_path / "late.ckpt")
     resumed = fit(way, tmp_path / "late.ckpt", seed=1, max_steps=9)
     assert resumed.trained == passes(launch(way), 3)[4:]
+
+
+def test_a_changed_run_is_trained_on_whole_and_resumes(tmp_path):
+    options = {"loaders": lambda *_: TorchLoader(changed_run()), "max_steps": 17}
+    whole = fit(None, None, tmp_path, EVERY_STEP, **options).trained
+    assert whole == [step.batch.tolist() for step in changed_run()]
+    for path, done in checkpoints(tmp_path):
+        assert fit(None, path, **options).trained == whole[done:], done

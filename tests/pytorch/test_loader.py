@@ -1,7 +1,9 @@
 """`TorchLoader` in one process."""
 
 import json
+import pickle
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -23,7 +25,7 @@ from runtime_train import (
 from runtime_train.pytorch import TorchLoader, seeded
 
 from ..support import python
-from .jobs import Crops, Noisy, global_draws, global_states, index_loader, lists
+from .jobs import Crops, Noisy, global_draws, global_states, index_loader, lists, passes
 
 BATCHES = model.epochs(index_loader(), 12)
 
@@ -352,3 +354,53 @@ def test_steps_ends_the_loader_and_can_be_raised_on_a_resume():
     longer = TorchLoader(index_loader(), steps=8)
     longer.load_state_dict(loader.state_dict())
     assert lists(longer) + lists(longer) + lists(longer) == expected[4:]
+
+
+def changed_run():
+    run = Run(index_loader(20), stack, steps=17, idle="fill")
+    return run.then(2, batch_size=3, without=[7]).then(9, batch_size=6, skip=1)
+
+
+@pytest.mark.parametrize("num_workers", [0, 2])
+def test_a_run_is_served_with_its_changes_to_its_end_and_resumes(num_workers):
+    run, loader = changed_run(), TorchLoader(changed_run(), num_workers=num_workers)
+    served = [
+        (batch.tolist(), epoch, loader.last_step.number, loader.state_dict())
+        for epoch, batches in loader.epochs(10**9)
+        for batch in batches
+    ]
+    assert served == [
+        (s.batch.tolist(), s.epoch, s.number, s.checkpoint()) for s in run
+    ]
+    assert lists(loader) == []
+    for done, (*_, state) in enumerate(served, 1):
+        loaded = TorchLoader(run)
+        loaded.load_state_dict(state)
+        for again in (TorchLoader(run.resume(state).unwrap()), loaded):
+            again = pickle.loads(pickle.dumps(again))
+            assert passes(again, 5) == [batch for batch, *_ in served[done:]]
+
+
+def test_a_change_that_was_not_planned_takes_over_from_a_loaders_state():
+    first = TorchLoader(Run(index_loader(20), stack, steps=17, idle="fill"))
+    list(islice(first, 2))
+    again = TorchLoader(changed_run())
+    again.load_state_dict(first.state_dict())
+    assert passes(again, 5) == [step.batch.tolist() for step in changed_run()[2:]]
+
+
+def test_a_run_has_a_length_only_if_its_epochs_have_one():
+    assert (
+        len(TorchLoader(Run(index_loader(), stack, epochs=3).then(4, without=[1]))) == 3
+    )
+    loader = TorchLoader(changed_run())
+    with pytest.raises(TypeError, match="different lengths"):
+        len(loader)
+    assert [len(batches) for _, batches in loader.epochs(2)] == [6, 5]
+
+
+def test_a_run_takes_no_options_of_its_own_and_no_stride():
+    with pytest.raises(TypeError, match="give them to the Run"):
+        TorchLoader(changed_run(), shard=Shard(0, 2))
+    with pytest.raises(ValueError, match="no stride"):
+        TorchLoader(changed_run()[::2])

@@ -45,6 +45,5 @@ def test_a_pickle_names_only_these_paths_which_must_therefore_stay():
         "runtime_train.pytorch.config._Configured",
         "runtime_train.pytorch.loader.TorchLoader",
         "runtime_train.pytorch.replay_loader.ReplayDataLoader",
-        "runtime_train.pytorch.sampler_copies.EpochListener",
         "runtime_train.pytorch.sampling._Replayed",
     }

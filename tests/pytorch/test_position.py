@@ -12,7 +12,7 @@ from torch.utils import data
 from runtime_train import ResultError
 from runtime_train.pytorch import ReplayDataLoader
 
-from .jobs import WAYS, Faulty, Noisy, indices, launch, lists, passes
+from .jobs import WAYS, Faulty, Noisy, indices, launch, lists, passes, used
 
 
 @pytest.fixture
@@ -224,10 +224,11 @@ def test_run_says_what_any_step_held(way):
 
 
 @pytest.mark.parametrize("way", ["replay", "config"])
-def test_the_seed_is_drawn_from_pytorchs_generator_when_the_loader_is_built(way):
+def test_the_seed_is_drawn_from_pytorchs_generator_at_its_first_use(way):
     assert lists(launch(way, seed=1)) == lists(launch(way, seed=1))
     assert indices(launch(way, seed=1)) != indices(launch(way, seed=2))
-    unshuffled = [lists(launch(way, seed=seed, shuffle=False)) for seed in (1, 2)]
+    driven = (launch(way, seed=seed, shuffle=False).epochs(1) for seed in (1, 2))
+    unshuffled = [lists(next(epochs)[1]) for epochs in driven]
     assert unshuffled[0] != unshuffled[1]
     twins = [indices(WAYS[way](Noisy(), 4, True)) for _ in range(3)]
     assert twins[0] != twins[1] != twins[2] != twins[0]
@@ -236,7 +237,7 @@ def test_the_seed_is_drawn_from_pytorchs_generator_when_the_loader_is_built(way)
 def test_a_state_from_another_split_is_refused_until_it_is_accepted(way):
     def split(seed):
         torch.manual_seed(seed)
-        return WAYS[way](data.random_split(Noisy(20), [10, 10])[0], 4, True)
+        return used(WAYS[way](data.random_split(Noisy(20), [10, 10])[0], 4, True))
 
     first, other = split(0), split(1)
     list(islice(first, 2))
@@ -265,7 +266,7 @@ def test_a_state_of_tensors_resumes(way, whole):
 
 
 def test_a_load_inside_epochs_rolls_the_loop_back(way, whole):
-    loader, early, seen = launch(way), state_after(way, 2), []
+    loader, early, seen = used(launch(way)), state_after(way, 2), []
     for _, batches in loader.epochs(3):
         for batch in batches:
             seen.append(batch.tolist())

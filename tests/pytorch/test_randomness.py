@@ -13,7 +13,7 @@ from torch.utils import data
 from runtime_train import DataLoader, Dataset
 from runtime_train.pytorch import ReplayDataLoader, TorchLoader, seeded
 
-from .jobs import WAYS, Noisy, global_draws, global_states, launch, lists, passes
+from .jobs import WAYS, Noisy, global_draws, global_states, launch, lists, passes, used
 
 MODULES_OWN = np.random.default_rng()
 
@@ -80,7 +80,7 @@ def test_a_generator_that_the_collate_holds_replays_and_is_put_back():
             range(8),
             2,
             collate_fn=lambda _: shared.random(),
-            generator=torch.Generator().manual_seed(0),
+            seed=0,
         )
 
     shared = random.Random(0)
@@ -96,8 +96,7 @@ class FromWorkerSeed(Drawing):
 
 def test_a_workers_seed_is_new_in_every_epoch_and_for_every_seed():
     def draws(seed):
-        generator = torch.Generator().manual_seed(seed)
-        options = {"num_workers": 1, "persistent_workers": True, "generator": generator}
+        options = {"num_workers": 1, "persistent_workers": True, "seed": seed}
         return passes(ReplayDataLoader(FromWorkerSeed(), **options), 2)
 
     assert len({draw for (draw,) in draws(0) + draws(1)}) == 32
@@ -105,7 +104,7 @@ def test_a_workers_seed_is_new_in_every_epoch_and_for_every_seed():
 
 
 def test_the_global_generators_are_left_as_they_were(way):
-    loader = launch(way)
+    loader = used(launch(way))
     np.random.randn()  # which caches a second normal
     before = global_states()
     list(loader)
@@ -121,7 +120,7 @@ def on_a_thread(f):
 
 def test_loaders_on_three_threads_replay_and_leave_the_generators_in_place(way):
     whole = passes(launch(way, 200), 2)
-    loaders = [launch(way, 200) for _ in range(3)]
+    loaders = [used(launch(way, 200)) for _ in range(3)]
     bit_generator = np.random.get_bit_generator()
     threads = [on_a_thread(partial(passes, loader, 2)) for loader in loaders[1:]]
     assert passes(loaders[0], 2) == whole
@@ -150,10 +149,10 @@ def test_the_main_thread_keeps_its_numbers_while_another_builds_a_batch(way):
         numbers = global_draws()
         drawn.set()
         thread.join()
-        assert results == [[[0, 1], [2, 3]]]
+        assert sorted(results[0][0]) == [0, 1, 2, 3]
         return numbers
 
-    loader = WAYS[way](Waiting(4), 2, False)
+    loader = used(WAYS[way](Waiting(4), 4, True))
     assert draws(beside_a_loader) == draws(global_draws)
 
 
@@ -183,7 +182,7 @@ class DrawsInAHelper:
 def test_a_global_generator_is_found_through_methods_and_comprehensions():
     def draws(num_workers):
         torch.manual_seed(0)
-        loader = ReplayDataLoader(DrawsInAHelper(), 2, num_workers=num_workers)
+        loader = ReplayDataLoader(DrawsInAHelper(), 2, True, num_workers=num_workers)
         return torch.cat([*loader, *loader]).tolist()
 
     assert draws(2) == draws(0)

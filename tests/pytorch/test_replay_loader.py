@@ -164,9 +164,10 @@ def test_the_constructor_and_attributes_are_pytorchs():
     def public(loader):
         return {k: v for k, v in vars(loader).items() if not k.startswith("_")}
 
+    seed = "seed", inspect.Parameter.KEYWORD_ONLY, None
     given = {"batch_sampler": [[0]], "generator": torch.Generator()}
     ours, theirs = ReplayDataLoader([1], **given), data.DataLoader([1], **given)
-    assert parameters(ReplayDataLoader) == parameters(data.DataLoader)
+    assert parameters(ReplayDataLoader) == [*parameters(data.DataLoader), seed]
     assert public(ours) | {"sampler": 0} == public(theirs) | {"sampler": 0}
     assert isinstance(ReplayDataLoader[int]([1]), data.DataLoader)
 
@@ -383,6 +384,15 @@ def test_a_tensor_dataset_is_gathered_with_no_sample_read(monkeypatch):
     assert [x.tolist() for (x,) in ReplayDataLoader(dataset, 2)] == [[5, 1], [3]]
 
 
+def test_joined_tensor_datasets_are_gathered_unless_they_differ(monkeypatch):
+    ints, floats = (data.TensorDataset(torch.arange(n)) for n in (3, 2.0))
+    mixed = data.ConcatDataset([ints, floats])
+    assert exact([*ReplayDataLoader(mixed, 2)]) == exact([*data.DataLoader(mixed, 2)])
+    monkeypatch.setattr(data.TensorDataset, "__getitem__", None)
+    loader = ReplayDataLoader(ints + data.Subset(ints, [2]), 4, sampler=[3, 0, -2])
+    assert [x.tolist() for (x,) in loader] == [[2, 0, 2]]
+
+
 def test_an_index_out_of_range_is_pytorchs_error():
     loader = ReplayDataLoader(data.TensorDataset(torch.arange(3)), sampler=[3])
     with pytest.raises(IndexError):
@@ -394,7 +404,9 @@ def test_a_dataset_that_refuses_to_give_a_length_resumes():
         def __len__(self):
             raise NotImplementedError
 
-    first, again = (ReplayDataLoader(Keyed(), sampler=[5, 6, 7]) for _ in range(2))
+    first, again = (
+        ReplayDataLoader(Keyed(), sampler=[5, 6, 7], seed=1) for _ in range(2)
+    )
     batches = iter(first)
     next(batches)
     again.load_state_dict(first.state_dict())

@@ -68,8 +68,8 @@ def test_ranks_draw_different_noise(ranks, way):
 @pytest.mark.parametrize(
     ("job", "message"),
     [
-        ("with_seed", "has seed 4"),
-        ("with_data", "other data"),
+        ("with_seed", "given seed 4"),
+        ("with_data", "has the data"),
         ("with_samplers_seed", "sampler's seed"),
         ("with_epochs", "loader.epochs(n)"),
         ("with_own_orders", "save a state for each rank"),
@@ -77,6 +77,13 @@ def test_ranks_draw_different_noise(ranks, way):
 )
 def test_ranks_that_disagree_get_an_error(ranks, job, message):
     assert message in "".join(rank["disagreements"][job] for rank in ranks)
+
+
+def test_ranks_that_are_right_get_no_error_and_an_unshuffled_loader_asks_nothing(ranks):
+    (asked, orders, resumed), theirs = (rank["no_false_errors"] for rank in ranks)
+    assert (asked, orders[0], resumed) == (0, orders[1], True)
+    for ours, peers in zip(orders[0], theirs[1][0], strict=True):
+        assert sorted(ours + peers) == list(range(8))
 
 
 def test_lightning_gives_the_one_process_weights_and_metric(ranks):

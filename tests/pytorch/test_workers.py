@@ -26,6 +26,7 @@ from .jobs import (
     launch,
     lists,
     passes,
+    used,
 )
 
 
@@ -149,7 +150,7 @@ def test_persistent_workers_serve_every_epoch_and_end_with_the_loader(
 
 @pytest.mark.parametrize("way", ["replay", "torch"])
 def test_persistent_workers_survive_a_look_a_scoring_pass_and_a_load(way):
-    whole, first = passes(launch(way), 2), launch(way)
+    whole, first = passes(launch(way), 2), used(launch(way))
     loader = launch(way, seed=1, num_workers=1, persistent_workers=True)
     next(iter(loader))
     loader.load_state_dict(first.state_dict())

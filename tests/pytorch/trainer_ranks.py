@@ -21,6 +21,7 @@ from torch.utils import data
 
 from runtime_train import DataLoader, Dataset, ResultError
 from runtime_train.pytorch import ReplayDataLoader, TorchLoader, build_dataloader
+from runtime_train.pytorch.trainers.internals import default_store
 
 from . import gatle_task, hugging_face, test_ignite, test_lightning
 from .jobs import WAYS, Noisy, launch, lists, passes, torch_loader
@@ -77,24 +78,31 @@ def by_hand(folder, way):
 
 
 def disagreements(folder):
+    def trained(loader):
+        """The rank that is told goes on, so that its peer is not left waiting."""
+        batches, errors = iter(loader), []
+        for _ in range(len(loader)):
+            errors.append(error_of(lambda: next(batches)))
+            distributed.barrier()
+        if any(errors):
+            raise ValueError("".join(errors))
+
     def with_seed():
-        return len(
-            TorchLoader(DataLoader(Dataset.of_list(range(8)), 2, True, 42 + rank()))
-        )
+        trained(TorchLoader(DataLoader(Dataset(range(8)), 2, True, 42 + rank())))
 
     def with_data():
-        return len(build_dataloader(list(range(rank(), rank() + 8)), {"bs": 2}))
+        own = list(range(rank(), rank() + 8))
+        trained(build_dataloader(own, {"bs": 2, "shuffle": True}))
 
     def with_samplers_seed():
         sampler = data.DistributedSampler(range(8), seed=42 + rank())
-        return list(ReplayDataLoader(range(8), sampler=sampler))
+        trained(ReplayDataLoader(range(8), sampler=sampler))
 
     def with_epochs():
         loader = torch_loader(range(8), 2, True)
         if rank() == 0:
             list(loader)
-        distributed.barrier()
-        list(loader)
+        trained(loader)
 
     def with_own_orders():
         torch.manual_seed(rank())
@@ -106,6 +114,43 @@ def disagreements(folder):
         errors[job.__name__] = error_of(job)
         distributed.barrier()
     return errors
+
+
+def no_false_errors(folder):
+    """Programs that are right, in which the ranks do not read alike."""
+    group = distributed.new_group([0, 1])
+
+    def with_an_extra_pass(group):
+        sampler = data.DistributedSampler(range(8))
+        loader, seen = ReplayDataLoader(range(8), sampler=sampler), []
+        for epoch in range(3):
+            sampler.set_epoch(epoch)
+            seen.append([(int(b), distributed.barrier(group))[0] for b in loader])
+            assert seen[-1] == list(sampler)
+            if rank() == 0:
+                list(loader)
+        return seen
+
+    def with_own_loaders():
+        """Each rank would draw the same seed, so one state serves them all."""
+        torch.manual_seed(0)
+        first, again = (ReplayDataLoader(Noisy(), 4, True) for _ in range(2))
+        state = from_rank_0((list(first), first.state_dict())[1])
+        again.load_state_dict(state)
+        return lists(again) == lists(first)
+
+    keys = default_store().num_keys
+    distributed.barrier()
+    before = keys()
+    sampler = data.DistributedSampler(range(8), shuffle=False)
+    (
+        list(ReplayDataLoader(Noisy(), sampler=sampler)),
+        list(launch("config", shuffle=False)),
+    )
+    asked = keys() - before
+    distributed.barrier(group)
+    orders = with_an_extra_pass(group), with_an_extra_pass(None)
+    return asked, orders, with_own_loaders()
 
 
 def under_lightning(folder, way):
@@ -284,7 +329,10 @@ def under_hugging_face(folder, kind):
 def main(folder):
     warnings.simplefilter("ignore")
     distributed.init_process_group("gloo")
-    jobs = {job.__name__: job for job in (disagreements, weighted_lightning)}
+    jobs = {
+        job.__name__: job
+        for job in (disagreements, no_false_errors, weighted_lightning)
+    }
     lightnings = under_lightning, tensor_parallel, tensor_parallel_fabric, under_fabric
     for job in by_hand, under_ignite, *lightnings:
         jobs |= {f"{job.__name__} {way}": partial(job, way=way) for way in WAYS}

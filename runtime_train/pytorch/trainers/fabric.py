@@ -4,8 +4,8 @@ import weakref
 from functools import partial
 from typing import Any
 
-from .._order.shard import Shard
-from . import callers, group
+from ..._order.shard import Shard
+from . import callers, parallel
 
 
 def watch() -> list[object]:
@@ -13,7 +13,7 @@ def watch() -> list[object]:
     for package in ("lightning", "lightning_fabric"):
         fabric = callers.calling_object(package, "__init__")
         if fabric is not None:
-            group.trainers["fabric"] = partial(_shard, weakref.ref(fabric))
+            parallel.running["fabric"] = partial(_shard, weakref.ref(fabric))
     return []
 
 
@@ -21,4 +21,6 @@ def _shard(reference: "weakref.ref[Any]") -> Shard | None:
     fabric = reference()
     if fabric is None or not fabric._launched:
         return None
-    return group.shard_of(getattr(fabric.strategy, "distributed_sampler_kwargs", None))
+    return parallel.shard_of(
+        getattr(fabric.strategy, "distributed_sampler_kwargs", None)
+    )

@@ -1,20 +1,20 @@
 """Who is calling, for the trainers that have no hook to say so."""
 
-import dis
 import sys
 import traceback
 from types import FrameType
 from typing import Any
 
 _NEAREST = 4  # frames; a trainer further up is running other code, not the loader
-_FOR_ITER = dis.opmap["FOR_ITER"]
+_TRAINERS = (
+    *("accelerate", "gatle_ignite", "ignite", "transformers"),
+    *("lightning", "lightning_fabric", "pytorch_lightning"),
+)
 
 
 def calling_frame(module: str, *functions: str) -> FrameType | None:
     """The nearest frame outside this package, if it is one of these functions'."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _package(frame) == "runtime_train":
-        frame = frame.f_back
+    frame = _outside()
     for _ in range(_NEAREST):
         if frame is None or _package(frame) != module:
             return None
@@ -48,9 +48,17 @@ def refuse_rebuilding() -> None:
         )
 
 
-def is_in_for_statement(frame: FrameType) -> bool:
-    """Whether a `for` is asking for an item, rather than a call of `next`."""
-    return frame.f_code.co_code[frame.f_lasti] == _FOR_ITER
+def is_a_trainer() -> bool:
+    """Whether the nearest code outside this package is a trainer's."""
+    frame = _outside()
+    return frame is not None and _package(frame) in _TRAINERS
+
+
+def _outside() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _package(frame) == "runtime_train":
+        frame = frame.f_back
+    return frame
 
 
 def _package(frame: FrameType) -> str:

@@ -8,15 +8,14 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
-from .._checkpoint.sealed import Checkpoint
-from . import group
+from ..._checkpoint.sealed import Checkpoint
+from ..engine import Engine, Pass, engine_of, is_ours
+from ..position import Place
+from . import parallel
 from .lightning_progress import settle
-from .position import Place, Visit
-from .replaying import Pass, Replaying
 
 Trainer: TypeAlias = Any  # from either of the two packages that Lightning ships as
 Stored: TypeAlias = dict[str, Any]
-Loader: TypeAlias = Replaying[Any]
 
 _KEY = "runtime_train"
 
@@ -25,7 +24,7 @@ class _Hooks:
     """Does and stores nothing unless a training loader is one of ours."""
 
     def __init__(self) -> None:
-        self._loaders: list[Loader] = []
+        self._engines: list[Engine[Any]] = []
         self._stateful: list[Any] = []  # ours and others', as Lightning lists them
         self._places: list[Place] = []  # after the last step that was trained on
         self._in_step = self._passes_ended = False
@@ -35,13 +34,13 @@ class _Hooks:
 
     def setup(self, trainer: Trainer, pl_module: object, stage: str) -> None:
         if stage == "fit":
-            self._loaders = []
+            self._engines = []
         # Loaders are asked their length before any hook can reach them.
         arguments = trainer.distributed_sampler_kwargs
-        group.trainers["lightning"] = partial(group.shard_of, arguments)
+        parallel.running["lightning"] = partial(parallel.shard_of, arguments)
 
     def teardown(self, trainer: Trainer, pl_module: object, stage: str) -> None:
-        group.trainers.pop("lightning", None)
+        parallel.running.pop("lightning", None)
         self._release()
 
     def on_exception(self, trainer: Trainer, pl_module: object, error: object) -> None:
@@ -62,17 +61,16 @@ class _Hooks:
 
     def on_train_start(self, trainer: Trainer, pl_module: object) -> None:
         states, self._states = self._states, []
-        self._loaders, self._stateful = _ours(trainer), _stateful(trainer)
+        self._engines, self._stateful = _ours(trainer), _stateful(trainer)
         self._in_step = self._passes_ended = False
-        if not self._loaders:
+        if not self._engines:
             return
         if states:
             self._load(trainer, states)
-        for loader in self._loaders:
-            loader._prepare()
-            if loader._position.following == Place(0):  # no state, and no use
-                loader._position.suggest(trainer.current_epoch)
-            _drive(trainer, loader, loader._position.upcoming)
+        for engine in self._engines:
+            if engine.following == Place(0):  # no state, and no use
+                engine.suggest(trainer.current_epoch)
+            _drive(trainer, engine, engine.upcoming)
         if _holds_next_batch(trainer):
             iter(trainer.fit_loop._data_fetcher)
         self._note_places(trainer)
@@ -80,22 +78,21 @@ class _Hooks:
     def on_train_epoch_start(self, trainer: Trainer, pl_module: object) -> None:
         """Hand the seeds and the epochs on, if the loaders have been built anew."""
         self._passes_ended = False
-        earlier, loaders = self._loaders, _ours(trainer)
-        if list(map(id, loaders)) == list(map(id, earlier)):
+        earlier, engines = self._engines, _ours(trainer)
+        if engines == earlier:
             return
         self._release()
-        for at, loader in enumerate(loaders):
-            loader._prepare()
+        for at, engine in enumerate(engines):
             epoch = trainer.current_epoch
-            if len(earlier) == len(loaders):
-                loader._reseed(earlier[at]._seed)
-                epoch = earlier[at]._position.place.epoch
-            _drive(trainer, loader, Place(epoch))
-        self._loaders, self._stateful = loaders, _stateful(trainer)
-        self._places = [loader._position.place for loader in loaders]
+            if len(earlier) == len(engines):
+                engine.take_seed(earlier[at].seed or 0)
+                epoch = earlier[at].reached.epoch
+            _drive(trainer, engine, Place(epoch))
+        self._engines, self._stateful = engines, _stateful(trainer)
+        self._places = [engine.reached for engine in engines]
 
     def on_train_batch_start(self, trainer: Trainer, *_: object) -> None:
-        self._in_step = bool(self._loaders)
+        self._in_step = bool(self._engines)
 
     def on_train_batch_end(self, trainer: Trainer, *_: object) -> None:
         if not self._in_step:
@@ -118,15 +115,15 @@ class _Hooks:
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: object, checkpoint: Stored
     ) -> None:
-        if not self._loaders:
+        if not self._engines:
             return
         batches = trainer.fit_loop.epoch_loop.batch_progress.current
         if batches.processed == batches.ready:  # a user's hook may run before ours
             self.on_train_batch_end(trainer)
-        places = dict(zip(map(id, self._loaders), self._places, strict=True))
+        places = dict(zip(self._engines, self._places, strict=True))
         checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] = [
-            each._state_at(places[id(each)])
-            if id(each) in places
+            engine_of(each).state_at(places[engine_of(each)])
+            if is_ours(each)
             else each.state_dict()
             for each in self._stateful
         ]
@@ -147,50 +144,51 @@ class _Hooks:
         rebuilt = self._begins_epoch and trainer.reload_dataloaders_every_n_epochs
         epochs = iter(self._epochs)
         for loader, state in zip(stateful, states, strict=True):
-            if not isinstance(loader, Replaying):
+            if not is_ours(loader):
                 continue
+            engine = engine_of(loader)
             if rebuilt and self._epochs:  # the state may be that of data now done with
-                loader._reseed(state["seed"])
-                loader._position.load(Place(next(epochs)))
+                engine.take_seed(state["seed"])
+                engine.wait_at(Place(next(epochs)))
             else:
-                loader.load_state_dict(state)
+                engine.load(state)
 
     def _end_passes(self) -> None:
-        for loader in self._loaders:
-            epoch, step, witness = loader._position.place
+        for engine in self._engines:
+            epoch, step, order = engine.reached
             if step:
-                loader._position.jump(Place(epoch + 1, 0, witness))
-        self._places = [loader._position.place for loader in self._loaders]
+                engine.jump(Place(epoch + 1, 0, order))
+        self._places = [engine.reached for engine in self._engines]
         self._passes_ended = True
 
     def _note_places(self, trainer: Trainer) -> None:
         if _holds_next_batch(trainer):
-            self._places = [each.visit.before for each in _passes(trainer)]
+            self._places = [each.before for each in _passes(trainer)]
         else:
-            self._places = [loader._position.place for loader in self._loaders]
+            self._places = [engine.reached for engine in self._engines]
 
     def _release(self) -> None:
-        for loader in self._loaders:
-            loader._position.driver = None
+        for engine in self._engines:
+            engine.drive(None)
 
 
-def _drive(trainer: Trainer, loader: Loader, place: Place) -> None:
-    loader._position.jump(place)
-    loader._position.driver = partial(_start_of, trainer, loader)
+def _drive(trainer: Trainer, engine: Engine[Any], place: Place) -> None:
+    engine.jump(place)
+    engine.drive(partial(_start_of, trainer))
 
 
-def _start_of(trainer: Trainer, loader: Loader, visit: Visit) -> Place | None:
+def _start_of(trainer: Trainer, batches: Pass) -> Place | None:
     """Where a pass starts, if it is Lightning's own."""
-    if not any(each.visit is visit for each in _passes(trainer)):
+    if batches not in _passes(trainer):
         return None
-    place = loader._position.place
+    place = batches.engine.reached
     trained = trainer.fit_loop.epoch_loop.batch_progress.current.ready
     if trainer.fit_loop._combined_loader._mode == "max_size" and trained > place.step:
-        return Place(place.epoch - 1, len(loader))  # it is waiting for longer ones
+        return Place(place.epoch - 1, len(batches))  # it is waiting for longer ones
     return place
 
 
-def _passes(trainer: Trainer) -> list[Pass[Any]]:
+def _passes(trainer: Trainer) -> list[Pass]:
     iterators = getattr(trainer.fit_loop._combined_loader._iterator, "iterators", ())
     return [each for each in iterators if isinstance(each, Pass)]
 
@@ -200,8 +198,8 @@ def _all_loaders(trainer: Trainer) -> list[Any]:
     return [] if combined is None else list(combined.flattened)
 
 
-def _ours(trainer: Trainer) -> list[Loader]:
-    return [each for each in _all_loaders(trainer) if isinstance(each, Replaying)]
+def _ours(trainer: Trainer) -> list[Engine[Any]]:
+    return list(map(engine_of, filter(is_ours, _all_loaders(trainer))))
 
 
 def _stateful(trainer: Trainer) -> list[Any]:
