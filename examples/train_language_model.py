@@ -81,9 +81,7 @@ def make_run(changed: bool, shard: Shard | None = None) -> Run[Any]:
     )
     if not changed:
         return run
-    bad_row = attrs.evolve(run, shard=None)[KILLED_AT].indices[
-        0
-    ]
+    bad_row = attrs.evolve(run, shard=None)[KILLED_AT].indices[0]
     rows = concat(parts)
     return (
         run.then(20, without=[bad_row])  # the last checkpoint has 20 steps done

@@ -119,7 +119,7 @@ def arrays_flow_through(x: Floats, y: Ints, t: torch.Tensor, j: jax.Array) -> No
     pairs = DataLoader(Dataset.of_arrays((x, y)), 2)
     step = Run(pairs, stack, epochs=2)[0]
     assert_type(step.batch, tuple[Floats, Ints])
-    assert_type(step.padded()[0], tuple[Floats, Ints])
+    assert_type(step.padded(), tuple[tuple[Floats, Ints], NDArray[np.bool_]])
     assert_type(step.split(2)[0], MicroStep[tuple[Floats, Ints]])
     assert_type(pairs.batches(stack).unwrap()[1][0], tuple[Floats, Ints])
     assert_type(pairs.epoch_collate(stack).unwrap()[1], list[tuple[Floats, Ints]])

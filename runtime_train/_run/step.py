@@ -1,7 +1,15 @@
 """`Step`: one batch of a run, with its place, its seed and its checkpoint."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, TypeAlias, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
 
 import attrs
 import numpy as np
@@ -14,7 +22,7 @@ from .._base.display import brief
 from .._base.indices import Mask, as_ints
 from .._base.stored import Reduced, reduced, stored
 from .._checkpoint.sealed import Checkpoint
-from .._collate.pad_rows import resized
+from .._collate.pad_rows import OnHost, resized
 from .block import Block, Part
 from .pipeline import BatchRows
 
@@ -139,7 +147,11 @@ class Step(_StepPart[B_co]):
         assert block.checkpoint is not None
         return block.checkpoint(block.first + self._at + 1)
 
-    def padded(self) -> tuple[B_co, Array]:
+    @overload
+    def padded(self: "Step[OnHost]") -> tuple[OnHost, Mask]: ...
+    @overload
+    def padded(self) -> tuple[B_co, Array]: ...
+    def padded(self) -> tuple[Tree, Array]:
         """The batch at one size for every rank and step, and its real rows' mask."""
         block, (real, fillers, _) = self._block, self._own()
         is_full = len(real) == block.padded_size and not fillers
