@@ -14,9 +14,8 @@ from ._collate.pad import pad
 from ._collate.pad_rows import pad_rows
 from ._collate.protocol import Collate
 from ._collate.stack import stack
-from ._order.lengths import by_length
 from ._order.mixture import mixture
-from ._order.samplers import balanced, in_order, reshuffled, weighted
+from ._order.samplers import balanced, by_length, in_order, reshuffled, weighted
 from ._order.shard import Idle, Shard
 from ._run.epochs import Sampler
 from ._run.pipeline import Transform

@@ -18,8 +18,7 @@ from ._base.stored import restore
 from ._collate.pad import Pad
 from ._collate.pad_rows import pad_rows
 from ._collate.stack import stack
-from ._order.lengths import ByLength
-from ._order.samplers import InOrder, Weighted
+from ._order.samplers import ByLength, InOrder, Weighted
 from ._order.shard import Shard
 from ._run.run import Run
 from ._run.step import Step

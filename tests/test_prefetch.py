@@ -20,7 +20,7 @@ from runtime_train import DataLoader, Dataset, Run, lazy_map, stack
 from runtime_train.pytorch import seeded
 
 from . import prefetch_jobs
-from .support import ROOT, notes, python
+from .support import ROOT, notes, python, script
 
 LOADER = DataLoader(Dataset.of_arrays(np.arange(8)), 2)
 
@@ -158,6 +158,18 @@ def test_micro_batches_are_built_once_and_by_the_workers(k):
 def test_a_draw_that_happens_once_as_in_an_import_is_not_refused():
     once = cache(random.random)
     assert len(list(Run(LOADER, lambda samples: once()).prefetch(2))) == 4
+
+
+def test_a_script_ends_though_it_still_holds_stuck_workers_that_ignore_sigterm():
+    code = """
+        import signal
+        from tests.prefetch_jobs import *
+        multiprocessing.set_start_method("fork")
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        steps = in_processes(lazy_map(stuck_from_4, LOADER.dataset), list)
+        print(next(steps).number)
+    """
+    assert script(code) == "0\n"
 
 
 def test_a_worker_that_dies_as_it_starts_is_an_error(tmp_path):

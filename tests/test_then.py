@@ -53,6 +53,7 @@ BUDGET = attrs.evolve(RUN, sampler=by_length(range(10), budget=12))
         (lambda: RUN.then(1, without=range(10)), ValueError, "every sample"),
         (lambda: RUN.then(1, dataset=[1]), TypeError, "dataset must be"),
         (lambda: RUN.then(1, dataset=A[:0]), ValueError, "empty dataset"),
+        (lambda: RUN.then(1, sampler=np.arange(3)), TypeError, "in_order"),
         (lambda: RUN.then(1, sampler=reshuffled), TypeError, "call it"),
         (lambda: RUN.then(1, sampler=in_order([10])), ValueError, "index 10, out of"),
         (lambda: RUN.then(6, dataset=A), ValueError, "raise epochs"),

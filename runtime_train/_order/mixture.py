@@ -109,11 +109,6 @@ class Mixture:
         indices: Indices = bounds_of(self.sizes)[parts] + own
         return indices
 
-    def from_epoch(self, epoch: int) -> "Mixture":
-        """It, taking over from another kind of sampler. Each part has a new order."""
-        offsets = tuple(epoch * size for size in self.sizes)
-        return attrs.evolve(self, start=Start(epoch, offsets=offsets))
-
     def progress(self, loader: Settings, epoch: int, position: int) -> list[int]:
         """How far the stream has come at this place, and then each part."""
         drawn = self._drawn_before(loader, epoch) + position

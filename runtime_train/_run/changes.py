@@ -36,13 +36,19 @@ class Change(NamedTuple):
     skip: int | None = None
     without: Indices | None = None
 
+    @property
+    def draws_anew(self) -> bool:
+        """Whether it has a sampler or a dataset."""
+        return self.sampler is not None or self.dataset is not None
+
     def less_what_holds(self, phase: Phase) -> "Change":
         """Only what differs from the phase in force."""
         loader = phase.loader
         batch_size = None if self.batch_size == loader.batch_size else self.batch_size
         dataset = None if self.dataset is loader.dataset else self.dataset
         sampler, without = self.sampler, self.without
-        if sampler == phase.sampler and dataset is None and batch_size is None:
+        is_same = callable(sampler) and sampler == phase.sampler
+        if is_same and dataset is None and batch_size is None:
             sampler = None
         if without is not None and not len(without) and dataset is None:
             without = None
@@ -76,7 +82,6 @@ def changed(phases: Phases, change: Change) -> Phases:
         shuffle=old.loader.shuffle and change.sampler is None,
     )
     sampler = old.sampler if change.sampler is None else change.sampler
-    is_new = change.sampler is not None or change.dataset is not None
     epoch, index = old.place(change.at + (change.skip or 0))
     origin, rest = old.cuts_in(epoch)
     (passed,) = rest.between(range(index, index))
@@ -87,16 +92,15 @@ def changed(phases: Phases, change: Change) -> Phases:
     if isinstance(sampler, Mixture) and isinstance(drawing, Mixture):
         _require_same_parts(drawing.sizes, sampler.sizes)
         progress = drawing.progress(old.epochs.loader, epoch, position)
-    if is_new and (progress is None or change.sampler is None):
+    if change.draws_anew and (progress is None or change.sampler is None):
         epoch += position > 0 or phases.start_of(epoch) < change.at
         position = 0
     epochs = old.epochs
     if isinstance(sampler, Mixture):
-        drawing = sampler.from_epoch(epoch)
-        if progress is not None:
-            drawing = sampler.going_on(progress, epoch, position)
+        afresh = [0, *(epoch * size for size in sampler.sizes)]  # in new orders
+        drawing = sampler.going_on(progress or afresh, epoch, position)
         epochs = Epochs(loader, drawing, epoch, epochs)
-    elif is_new:
+    elif change.draws_anew:
         epochs = Epochs(loader, sampler, epoch, epochs)
 
     cuts = epochs.cuts
@@ -104,7 +108,7 @@ def changed(phases: Phases, change: Change) -> Phases:
         cuts = Even.of(epochs.count, loader.batch_size, loader.drop_last)
         left = max(epochs.count - position, 0)
         rest = Even.of(left, loader.batch_size, loader.drop_last)
-    elif is_new:
+    elif change.draws_anew:
         rest = cuts
     elif isinstance(rest, Uneven) and change.batch_size is None:
         rest = Uneven(rest.bounds[index:] - passed)
@@ -115,7 +119,7 @@ def changed(phases: Phases, change: Change) -> Phases:
         )
 
     counts = _counts(old, change)
-    if is_new or change.counts is not None:
+    if change.draws_anew or change.counts is not None:
         _check_data(loader.dataset, sampler, counts)
     phase = Phase(
         first=change.at,

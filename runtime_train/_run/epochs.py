@@ -13,9 +13,15 @@ from .._base.indices import Order, require_within
 from .._base.refusal import explain
 from .._order.cuts import Even
 from .._order.epoch import Computed, Epoch, epoch_from
-from .._order.lengths import ByBudget, by_length
 from .._order.mixture import mixture
-from .._order.samplers import balanced, in_order, reshuffled, weighted
+from .._order.samplers import (
+    ByBudget,
+    balanced,
+    by_length,
+    in_order,
+    reshuffled,
+    weighted,
+)
 from .._order.seeds import derive_rng
 from .._storage.shuffle import lcg_jump, shuffle_refusal, shuffled_order
 from ..loader import DataLoader

@@ -1,5 +1,6 @@
 """`Phase`: a stretch of steps under one dataset, sampler and batch size."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
@@ -130,7 +131,7 @@ class Phase:
                 is_computed = isinstance(self.epochs[epoch].order, Computed)
                 reach = -(-(BLOCK if is_computed else _LOOKED_UP) // self.cuts.largest)
                 end = min(max(end, numbers[0] - reach), numbers[0] + reach)
-            block = numbers[: len(range(numbers[0], end, numbers.step))]
+            block = _up_to(end, numbers)
             yield block
             numbers = numbers[len(block) :]
 
@@ -173,6 +174,7 @@ class Phases:
     def __init__(self, *phases: Phase) -> None:
         self.all = phases
         self.firsts = [phase.first for phase in phases]
+        self._stops = [*self.firsts[1:], sys.maxsize]
 
     def at(self, number: int) -> Phase:
         """The phase of a step."""
@@ -191,7 +193,9 @@ class Phases:
         later = bisect_left(self.all, epoch, key=lambda phase: phase.epoch)
         if not later:
             return 0
-        return min([self.all[later - 1].start_of(epoch), *self.firsts[later:][:1]])
+        return min(
+            [self.all[later - 1].start_of(epoch), *self.firsts[later : later + 1]]
+        )
 
     def epoch_steps(self, epoch: int) -> range:
         """The numbers of an epoch's steps. A long `skip` may have left it none."""
@@ -201,12 +205,14 @@ class Phases:
         """Each phase that these steps meet, with those of them that are its own."""
         while numbers:
             later = bisect_right(self.firsts, numbers[0])
-            phase, own = self.all[later - 1], numbers
-            if numbers.step < 0:
-                own = numbers[: len(range(numbers[0], phase.first - 1, numbers.step))]
-            elif later < len(self.all):
-                own = numbers[
-                    : len(range(numbers[0], self.firsts[later], numbers.step))
-                ]
+            phase = self.all[later - 1]
+            own = _up_to(
+                self._stops[later - 1] if numbers.step > 0 else phase.first - 1, numbers
+            )
             yield phase, own
             numbers = numbers[len(own) :]
+
+
+def _up_to(end: int, numbers: range) -> range:
+    """Those that come before `end`, in their own direction."""
+    return numbers[: len(range(numbers[0], end, numbers.step))]

@@ -29,8 +29,7 @@ from .checkpoints import Checkpoints
 from .epochs import Sampler
 from .phases import Phase
 from .pipeline import Builder, Transform
-from .prefetch import on_threads, prefetched
-from .processes import in_processes
+from .prefetch import in_processes, on_threads, prefetched
 from .stacked import Steps, stack_steps
 from .step import Step
 
@@ -190,12 +189,8 @@ class Run(RunArguments, Sequence[Step[B_co]]):
         if all(value is None for value in change[1:]):
             return self
         phases = changed(self._phases, change)
-        is_new = change.sampler is not None or change.dataset is not None
-        if (
-            is_new
-            and self.epochs is not None
-            and phases.epoch_of(change.at) >= self.epochs
-        ):
+        epoch = phases.epoch_of(change.at)
+        if change.draws_anew and self.epochs is not None and epoch >= self.epochs:
             raise ValueError(
                 f"this change begins a new epoch at step {change.at}, after the last "
                 f"of the run's {self.epochs}; raise epochs, or give its length in steps"

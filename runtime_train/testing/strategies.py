@@ -9,9 +9,15 @@ from hypothesis import strategies as st
 
 from .._arrays.trees import Tree
 from .._collate.protocol import Collate
-from .._order.lengths import ByBudget, by_length
 from .._order.mixture import mixture
-from .._order.samplers import balanced, in_order, reshuffled, weighted
+from .._order.samplers import (
+    ByBudget,
+    balanced,
+    by_length,
+    in_order,
+    reshuffled,
+    weighted,
+)
 from .._run.epochs import Sampler
 from .._run.pipeline import Transform
 from .._run.run import Run
