@@ -9,9 +9,8 @@ from ._base.arguments import flag, function, natural
 from ._base.display import brief
 from ._base.refusal import explain
 from ._collate.protocol import Collate
-from ._collate.stack import Arrays, Stack
 from ._order.cuts import batch_count
-from ._storage.batches import Batches, gathers, lazy_batches
+from ._storage.batches import Batches, gathers
 from ._storage.samples import view_of
 from ._storage.shuffle import shuffle_refusal
 from .dataset import Dataset, require_dataset
@@ -90,10 +89,6 @@ class DataLoader(Generic[T_co]):
 
     @overload
     def epoch_collate(
-        self: "DataLoader[Arrays]", collate: Stack, *, tag: str = ...
-    ) -> "Result[tuple[DataLoader[Arrays], list[Arrays]]]": ...
-    @overload
-    def epoch_collate(
         self, collate: Callable[[list[T_co]], Ok[B] | Err], *, tag: str = ...
     ) -> "Result[tuple[DataLoader[T_co], list[B]]]": ...
     @overload
@@ -131,10 +126,6 @@ class DataLoader(Generic[T_co]):
     ) -> "Result[tuple[DataLoader[T_co], Batches[list[T_co]]]]": ...
     @overload
     def batches(
-        self: "DataLoader[Arrays]", collate: Stack, *, tag: str = ...
-    ) -> "Result[tuple[DataLoader[Arrays], Batches[Arrays]]]": ...
-    @overload
-    def batches(
         self, collate: Callable[[list[T_co]], Ok[B] | Err], *, tag: str = ...
     ) -> "Result[tuple[DataLoader[T_co], Batches[B]]]": ...
     @overload
@@ -153,8 +144,8 @@ class DataLoader(Generic[T_co]):
         loader = self._next_loader(tag)
         if isinstance(loader, Err):
             return loader
-        view = view_of(loader.dataset)
-        batches = lazy_batches(view, self.batch_size, self.drop_last, collate)
+        numbers, view = range(self.num_batches), view_of(loader.dataset)
+        batches = Batches(numbers, self.batch_size, self.drop_last, collate, view)
         return Ok((loader, batches))
 
     def _gathered_epoch(

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any, TypeAlias, get_args, overload
+from functools import cache, lru_cache
+from typing import Any, TypeAlias, get_args
 
 import attrs
 import numpy as np
@@ -26,9 +26,13 @@ from .._base.display import brief
 from .._base.indices import Indices, Mask, Order
 from .._base.refusal import Path, Refusal, deeper
 from .._base.stored import stored
-from ..result import Result
 from .protocol import Column, Group, Reader, Side, Table
-from .stack import Arrays, Fields, K, Numbers, collated, split_fields, stack_field
+from .stack import (
+    Fields,
+    Stacking,
+    split_fields,
+    stack_field,
+)
 
 Fill: TypeAlias = complex | np.number[Any] | np.bool_ | Mapping[Any, "Fill"]
 OwnFill: TypeAlias = complex | dict[Hashable, "OwnFill"]
@@ -114,7 +118,7 @@ def _own_masks(masks: Masks | None, fill: OwnFill) -> Masks:
 
 @stored("pad")
 @attrs.frozen(eq=False)
-class Pad(ByValue):
+class Pad(ByValue, Stacking):
     """The collate that `pad` makes: a record, so that it pickles and compares."""
 
     fill: OwnFill
@@ -123,18 +127,10 @@ class Pad(ByValue):
     masks: Masks
     side: Side = "right"
 
-    @overload
-    def __call__(self, samples: Sequence[Arrays]) -> Result[Arrays]: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, samples: Sequence[Numbers]) -> Result[Host]: ...
-    @overload
-    def __call__(
-        self, samples: Sequence[Mapping[K, Numbers]]
-    ) -> Result[dict[K, Host]]: ...
-    @overload
-    def __call__(self, samples: Sequence[object]) -> Result[Tree]: ...
-    def __call__(self, samples: Sequence[object]) -> Result[Tree]:
-        return collated("pad", partial(self._field, self.fill, self.masks), samples)
+    tag = "pad"
+
+    def _batch(self, samples: Sequence[Tree]) -> Tree:
+        return self._field(self.fill, self.masks, samples)
 
     def gatherer(self, table: Table, order: Order) -> Reader | None:
         """One gather for each column. Whatever is refused is left to the samples."""
@@ -152,7 +148,9 @@ class Pad(ByValue):
             leaves, assemble = flatten(rebuilt(tree, {**tree, **added}))
         places = {path: at for at, path in enumerate(leaves)}
         others = {places[p]: c for p, c in table.columns.items() if p not in fills}
-        stacked = _stacker(others, len(places), order)
+        whole = {at: c for at, c in others.items() if c.gather_key is not None}
+        by_row = [(at, c) for at, c in others.items() if at not in whole]
+        gather = Group(list(whole.values())).gatherer(order)
         padders = [
             (places[path], self._padder(table.columns[path], order, fill))
             for path, fill in fills.items()
@@ -161,8 +159,13 @@ class Pad(ByValue):
         masks = _masks(self.side, _BOOL)
 
         def read(cut: slice) -> Tree:
+            fields: list[Tree] = [None] * len(places)
+            if whole:
+                for at, field in zip(whole, gather(cut), strict=True):
+                    fields[at] = field
             try:
-                fields = stacked(cut)
+                for at, column in by_row:
+                    fields[at] = stack_field(column.rows(order[cut]))
                 for at, padder in padders:
                     fields[at], lengths = padder(cut)
                     if at in mask_places:
@@ -275,27 +278,6 @@ def _masks(side: Side, dtype: np.dtype[np.generic]) -> Callable[[int], Stretches
         return stretches_of(around_edge, (width,), 1 if side == "left" else -1)
 
     return of_width
-
-
-def _stacker(
-    columns: Mapping[int, Column], count: int, order: Order
-) -> Callable[[slice], list[Tree]]:
-    """From a cut to `count` fields, with `stack` of each column at its place."""
-    if not columns:
-        return lambda cut: [None] * count
-    whole = {at: each for at, each in columns.items() if each.gather_key is not None}
-    by_row = [(at, each) for at, each in columns.items() if at not in whole]
-    gather = Group(list(whole.values())).gatherer(order)
-
-    def stacked(cut: slice) -> list[Tree]:
-        fields: list[Tree] = [None] * count
-        for at, field in zip(whole, gather(cut), strict=True):
-            fields[at] = field
-        for at, column in by_row:
-            fields[at] = stack_field(column.rows(order[cut]))
-        return fields
-
-    return stacked
 
 
 def _by_path(fill: OwnFill, tree: Tree, path: Path = ()) -> dict[Path, complex]:

@@ -106,15 +106,6 @@ class Column(Indexed[Tree]):
         """A copy of these rows as a column, unless it would pickle larger than this."""
         return None
 
-    def merged(
-        self, order: Order, other: "Column", other_order: Order
-    ) -> "Column | None":
-        """A copy of these rows and then the other's, unless either is not to be copied.
-
-        The two have one layout.
-        """
-        return None
-
 
 class Table:
     """A structure of columns. A sample is the same structure with a row of each."""

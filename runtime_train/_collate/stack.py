@@ -1,8 +1,8 @@
 """`stack`, and the field-by-field walk that it shares with `pad`."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, Protocol, TypeAlias, TypeVar, final, overload
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 
@@ -35,21 +35,12 @@ class _List(Protocol[T_co]):
     def reverse(self) -> None: ...
 
 
-@final
-class Stack:
-    """Collate by adding a batch axis to each field, keeping the samples' structure.
-
-    Numbers, lists of numbers and arrays become one array; anything else, a list.
-
-    >>> stack([{"x": [1, 2], "name": "a"}, {"x": [3, 4], "name": "b"}])
-    Ok({'name': ['a', 'b'], 'x': int64[2, 2]})
-    >>> stack([[1, 2, 3], [4, 5]]).message[:54]
-    'stack: sample 0 has length 3 but sample 1 has length 2'
-    """
+class Stacking:
+    """What `stack` and `pad` share: their types, and a refusal given as an `Err`."""
 
     __slots__ = ()
 
-    keeps_rows_apart = True  # a row is the same whatever rows share its batch
+    tag: ClassVar[str]
 
     @overload
     def __call__(self, samples: Sequence[Arrays]) -> Result[Arrays]: ...  # type: ignore[overload-overlap]
@@ -64,7 +55,41 @@ class Stack:
     @overload
     def __call__(self, samples: Sequence[object]) -> Result[Tree]: ...
     def __call__(self, samples: Sequence[object]) -> Result[Tree]:
-        return collated("stack", stack_field, samples)
+        if type(samples) is not list and not isinstance(samples, Sequence):
+            raise TypeError(f"{self.tag} takes a list of samples, not {brief(samples)}")
+        if not samples:
+            return Err(tag_error(self.tag, "no samples to collate; pass at least one"))
+        try:
+            if samples[0] is None and all(sample is None for sample in samples):
+                repair = "return the sample from the source or the transform"
+                raise Refusal([(0, "no value, only None, as every sample has")], repair)
+            return Ok(self._batch(samples))
+        except Refusal as refusal:
+            return Err(tag_error(self.tag, str(refusal)))
+
+    @abstractmethod
+    def _batch(self, samples: Sequence[Tree]) -> Tree: ...
+
+
+@final
+class Stack(Stacking):
+    """Collate by adding a batch axis to each field, keeping the samples' structure.
+
+    Numbers, lists of numbers and arrays become one array; anything else, a list.
+
+    >>> stack([{"x": [1, 2], "name": "a"}, {"x": [3, 4], "name": "b"}])
+    Ok({'name': ['a', 'b'], 'x': int64[2, 2]})
+    >>> stack([[1, 2, 3], [4, 5]]).message[:54]
+    'stack: sample 0 has length 3 but sample 1 has length 2'
+    """
+
+    __slots__ = ()
+
+    tag = "stack"
+    keeps_rows_apart = True  # a row is the same whatever rows share its batch
+
+    def _batch(self, samples: Sequence[Tree]) -> Tree:
+        return stack_field(samples)
 
     def gatherer(self, table: Table, order: Order) -> Reader | None:
         """One gather for each column."""
@@ -86,31 +111,14 @@ stack = Stack()
 stored("stack")(lambda: stack)
 
 
-def collated(
-    tag: str, combine: Callable[[Sequence[Tree]], Tree], samples: Sequence[Tree]
-) -> Result[Tree]:
-    """`combine(samples)`, with a refusal as an `Err`."""
-    if type(samples) is not list and not isinstance(samples, Sequence):
-        raise TypeError(f"{tag} takes a list of samples, not {brief(samples)}")
-    if not samples:
-        return Err(tag_error(tag, "no samples to collate; pass at least one"))
-    try:
-        if samples[0] is None and all(sample is None for sample in samples):
-            repair = "return the sample from the source or the transform"
-            raise Refusal([(0, "no value, only None, as every sample has")], repair)
-        return Ok(combine(samples))
-    except Refusal as refusal:
-        return Err(tag_error(tag, str(refusal)))
-
-
 def stack_field(values: Sequence[Tree], depth: int = 0) -> Tree:
     """One field's values, one for each sample, as that field of the batch."""
     types = set(map(type, values))
     if not any(map(is_node_type, types)):
         array = convert(values, types)
         return stack_objects(values[0], values) if array is None else array
-    inner = partial(stack_field, depth=deeper(depth, 0))
-    return rebuilt(values[0], by_field(inner, split_fields(values, types)))
+    depth, fields = deeper(depth, 0), split_fields(values, types)
+    return rebuilt(values[0], by_field(lambda each: stack_field(each, depth), fields))
 
 
 @Extensible

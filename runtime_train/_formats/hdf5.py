@@ -34,7 +34,7 @@ class Hdf5Column(OnDisk):
             self.gather_key = None
 
     def read(self, order: Order) -> Host:
-        if not self.data.id.valid:
+        if not self.array.id.valid:
             raise ValueError(
                 f"{self._path} has been closed; keep it open while the dataset is in "
                 "use, or read it into memory with of_arrays(file[name][:])"

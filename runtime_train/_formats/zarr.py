@@ -27,7 +27,7 @@ class ZarrColumn(OnDisk):
     """It pickles as its store does."""
 
     def __reduce__(self) -> Reduced:
-        return reduced("zarr", data=self.data, pickled=file_check(self))
+        return reduced("zarr", data=self.array, pickled=file_check(self))
 
 
 @stored("zarr")

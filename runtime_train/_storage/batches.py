@@ -11,7 +11,7 @@ from .._base.arguments import position
 from .._base.display import name_samples
 from .._base.indices import Order, as_ints
 from .._base.refusal import explain
-from .._base.stored import Reduced, reduced, stored
+from .._base.stored import stored
 from .._collate.protocol import Collate, Gathering, Reader
 from .._order.cuts import Even
 from .._order.epoch import Computed
@@ -43,15 +43,12 @@ def gathers(view: View[T], collate: Collate[T, object]) -> bool:
 def reader(view: View[T], collate: Collate[T, object]) -> Reader:
     """From a cut of `view` to what the collate gives. It is prepared for many cuts."""
     if view.size > MOST_INDEXED and isinstance(view.order, range):
-        return partial(read_once, view, range(view.size), collate)
+        return partial(_read_once, view, collate)
     return _prepared(view, collate)
 
 
-def read_once(
-    view: View[T], order: Order | Computed, collate: Collate[T, object], cut: slice
-) -> Tree:
-    """What `reader` gives for a cut of `order`, with nothing prepared for any other."""
-    return _prepared(view.pick(order[cut]), collate)(slice(None))
+def _read_once(view: View[T], collate: Collate[T, object], cut: slice) -> Tree:
+    return _prepared(View(view.store, view.order[cut]), collate)(slice(None))
 
 
 def _prepared(view: View[T], collate: Collate[T, object]) -> Reader:
@@ -76,17 +73,23 @@ def build(
     return batch.value if type(batch) is Ok else batch
 
 
-@attrs.frozen(eq=False, repr=False)
+@stored("batches")
+@attrs.frozen(repr=False, unsafe_hash=False)
 class Batches(Sequence[B_co]):
     """A sequence of batches, each built anew when it is read.
 
     Reading a batch whose collate returns an `Err` raises `ResultError`.
     """
 
-    _view: View[Tree]  # the samples in the epoch's order
-    _cuts: Even
+    _numbers: range  # of the batches that it shows
+    _batch_size: int
+    _drop_last: bool = attrs.field(eq=False)
     _collate: Collate[Tree, B_co]
-    _numbers: range
+    _view: View[Tree]  # the samples in the epoch's order
+
+    @property
+    def _cuts(self) -> Even:
+        return Even.of(self._view.size, self._batch_size, self._drop_last)
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -99,7 +102,7 @@ class Batches(Sequence[B_co]):
         if isinstance(key, slice):
             return attrs.evolve(self, numbers=self._numbers[key])
         number = self._numbers[position(key, len(self), "batches")]
-        read = partial(read_once, self._view, range(self._view.size), self._collate)
+        read = partial(_read_once, self._view, self._collate)
         return next(self._built(read, range(number, number + 1)))
 
     def __iter__(self) -> Iterator[B_co]:
@@ -120,38 +123,5 @@ class Batches(Sequence[B_co]):
         for number, cut in zip(numbers, self._cuts.each(numbers), strict=True):
             yield build(read, positions, cut, "batch", number)
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Batches):
-            return NotImplemented
-        return self._value() == other._value()
-
-    def _value(self) -> tuple[object, ...]:
-        return self._numbers, self._cuts.batch_size, self._collate, self._view
-
-    def __reduce__(self) -> Reduced:
-        return reduced(
-            "batches",
-            view=self._view,
-            batch_size=self._cuts.batch_size,
-            drop_last=self._cuts.stop < self._view.size,
-            collate=self._collate,
-            numbers=self._numbers,
-        )
-
     def __repr__(self) -> str:
         return f"Batches({len(self)} of up to {self._cuts.largest} samples)"
-
-
-@stored("batches")
-def lazy_batches(
-    view: View[T],
-    batch_size: int,
-    drop_last: bool,
-    collate: Collate[T, B],
-    numbers: range | None = None,
-) -> Batches[B]:
-    """These batches of an epoch, or else all of them."""
-    cuts = Even.of(view.size, batch_size, drop_last)
-    if numbers is None:
-        numbers = range(cuts.steps)
-    return Batches(view, cuts, collate, numbers)

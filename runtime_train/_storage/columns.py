@@ -10,7 +10,7 @@ from .._base.refusal import Path, Refusal, field_name, located
 from .._base.stored import stored
 from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._collate.protocol import Column, Table
-from .dense import column_of, file_behind
+from .dense import Dense, column_of, file_behind
 from .origins import Origins
 from .ragged import Ragged
 from .store import Excerpt, Items, Selection, Store
@@ -94,12 +94,13 @@ class Columns(Store[Tree]):
     ) -> Store[Tree] | None:
         if not isinstance(other, Columns) or self.table.layout != other.table.layout:
             return None
-        columns: list[Column] = []
-        for path, column in self.table.columns.items():
-            both = column.merged(order, other.table.columns[path], other_order)
-            if both is None:
-                return None
-            columns.append(both)
+        columns = []
+        for path, ours in self.table.columns.items():
+            theirs = other.table.columns[path]
+            if isinstance(ours, Dense) and isinstance(theirs, Dense):
+                columns.append(ours.merged(order, theirs, other_order))
+        if len(columns) < len(self._columns) or not all(columns):
+            return None
         origins = Origins.joined(
             [self.origins_of(order), other.origins_of(other_order)]
         )

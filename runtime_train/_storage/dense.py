@@ -30,6 +30,8 @@ from .._collate.protocol import Column
 class Uniform(Column):
     """Each row has this `shape`, and the framework, dtype and device of `like`."""
 
+    array: Array = None  # all of its rows, if one thing can be indexed for them
+
     def __init__(self, size: int, shape: Sequence[int], like: Array) -> None:
         self.framework = operations(like)
         self.size = size
@@ -60,7 +62,7 @@ class Uniform(Column):
 
     def _piece(self, index: int, cut: slice) -> Array:
         """Part of a row, which need not be a copy."""
-        return self.row(index)[cut]
+        return self.row(index)[cut] if self.array is None else self.array[index, cut]
 
 
 def column_of(array: Array, file: Map | None = None) -> "Dense":
@@ -108,9 +110,6 @@ class Dense(Uniform):
     def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
         return self.framework.gatherer([column.array for column in columns], order)
 
-    def _piece(self, index: int, cut: slice) -> Array:
-        return self.array[index, cut]
-
     def excerpt(self, order: Order) -> "Dense | None":
         if not self.in_memory or self._expands(len(order)):
             return None
@@ -126,9 +125,8 @@ class Dense(Uniform):
             return self.array
         return self.framework.take(self.array, order)
 
-    def merged(self, order: Order, other: Column, other_order: Order) -> Column | None:
-        if not isinstance(other, Dense):
-            return None
+    def merged(self, order: Order, other: "Dense", other_order: Order) -> Column | None:
+        """A copy of these rows and then the other's, unless either is lent."""
         if any(each._file or each._expands(each.size) for each in (self, other)):
             return None
         both = [self._taken(order), other._taken(other_order)]
@@ -172,32 +170,30 @@ class OnDisk(Uniform):
     in_memory = False
 
     def __init__(self, data: Foreign) -> None:
-        self.data = data
+        self.array = data
         self.size = row_count(data)
         super().__init__(self.size, data.shape[1:], self.read(range(0)))
         self.gather_key = OnDisk
 
     def read(self, order: Order) -> Host:
         """An array of these rows, by one call."""
-        if self.data.shape[0] != self.size:
+        size = self.array.shape[0]
+        if size != self.size:
             raise ValueError(
-                f"the array had {self.size} rows, but now it has {self.data.shape[0]}; "
+                f"the array had {self.size} rows, but now it has {size}; "
                 "call Dataset.of_arrays again whenever it is resized"
             )
         if not len(order) or (isinstance(order, range) and order.step == 1):
             span = as_slice(order) if isinstance(order, range) else slice(0)
-            return in_native_order(self.data[span])
+            return in_native_order(self.array[span])
         indices = as_indices(order)
         increasing = np.unique(indices)
-        rows = in_native_order(self.data[increasing])
+        rows = in_native_order(self.array[increasing])
         return rows.take(increasing.searchsorted(indices), 0)
 
     def batch(self, order: Order) -> Tree:
         rows = self.read(order)
         return list(rows) if self.batch_type is list else rows
-
-    def _piece(self, index: int, cut: slice) -> Array:
-        return self.data[index, cut]
 
 
 def row_count(data: Foreign) -> int:

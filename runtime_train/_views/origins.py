@@ -3,7 +3,7 @@
 from typing import NamedTuple, SupportsIndex
 
 from .._base.arguments import position
-from .._base.stored import Reduced, reduced, stored
+from .._base.stored import stored
 from .._storage.samples import view_of
 from ..dataset import Dataset, require_dataset
 
@@ -14,9 +14,6 @@ class Origin(NamedTuple):
 
     part: int
     row: int
-
-    def __reduce__(self) -> Reduced:
-        return reduced("origin", part=self.part, row=self.row)
 
 
 def origins(dataset: Dataset[object], index: SupportsIndex) -> tuple[Origin, ...]:
