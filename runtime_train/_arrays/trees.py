@@ -11,7 +11,7 @@ from contextlib import suppress
 from copy import copy as shallow_copy
 from copy import deepcopy
 from functools import partial
-from operator import is_not, itemgetter
+from operator import is_not, itemgetter, methodcaller
 from pathlib import PurePath
 from typing import Any, TypeAlias, TypeVar
 
@@ -37,9 +37,7 @@ ATOMS = frozenset(
 
 is_shape_type = any_of("torch", "Size")  # a tuple of ints only, so a row of numbers
 
-# Other libraries add to these: what only looks like a node, and what `.copy()` copies.
-NOT_NODES: list[TypeTest] = [is_shape_type]
-HAVE_COPY: list[TypeTest] = [any_of("builtins", "set", "bytearray")]
+NOT_NODES: list[TypeTest] = [is_shape_type]  # other libraries add what looks like one
 
 
 @per_type
@@ -276,13 +274,18 @@ def with_new_arrays(tree: Tree) -> Tree:
 
 
 def copy_leaf(leaf: Tree) -> Tree:
-    """A copy of an array, or of a type in `HAVE_COPY`; or else itself."""
+    """A copy of an array, or of what `copy_object` covers; or else itself."""
     framework = framework_of_type(type(leaf))
-    if framework:
-        return framework.copy(leaf)
-    if is_opaque_type(type(leaf)):
-        return leaf
-    return leaf.copy()
+    return framework.copy(leaf) if framework else copy_object(leaf)
+
+
+@Extensible
+def copy_object(leaf: Tree) -> Tree:
+    """A copy of data that is no array, such as a set. Any other object is shared."""
+    return leaf
+
+
+copy_object.register(any_of("builtins", "set", "bytearray"))(methodcaller("copy"))
 
 
 def holds_containers(array: Host) -> bool:
@@ -295,7 +298,7 @@ def holds_containers(array: Host) -> bool:
 @per_type
 def is_opaque_type(cls: type) -> bool:
     """Whether `copy_leaf` shares values of this type, as it sees nothing to copy."""
-    array = framework_of_type(cls) or any(test(cls) for test in HAVE_COPY)
+    array = framework_of_type(cls) or copy_object.covers(cls)
     return not (array or _is_container_type(cls))
 
 

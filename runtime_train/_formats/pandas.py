@@ -6,7 +6,7 @@ from .._arrays.conversion import holds
 from .._arrays.equality import equal
 from .._arrays.frameworks import Host
 from .._arrays.intake import array_of, as_array
-from .._arrays.trees import HAVE_COPY, holds_containers
+from .._arrays.trees import copy_object, holds_containers
 from .._base.display import brief
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.refusal import MISSING, Refusal, UnequalLengths
@@ -29,7 +29,7 @@ def _is_array(cls: type) -> bool:
     return hasattr(cls, "isna") and hasattr(cls, "to_numpy")
 
 
-HAVE_COPY.append(_is_labelled)
+copy_object.register(_is_labelled)(lambda value: value.copy())
 plain_data.register(_is_labelled)(np.asarray)
 refuse(_is_frame, "is iterated by column, not by row; use Dataset.of_arrays", items_of)
 refuse(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .._arrays.equality import comparable
 from .._arrays.frameworks import Host
-from .._arrays.trees import HAVE_COPY, NOT_NODES
+from .._arrays.trees import NOT_NODES, copy_object
 from .._base.indices import Indices, Order, as_indices
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.refusal import Refusal, require_alike
@@ -20,7 +20,7 @@ from .._storage.source import require_map_style
 _is_sparse = any_of("scipy.sparse", "spmatrix", "sparray")
 
 NOT_NODES.append(_is_sparse)  # though one form is a dict
-HAVE_COPY.append(_is_sparse)
+copy_object.register(_is_sparse)(lambda value: value.copy())
 refuse(
     _is_sparse, "is not read sample by sample; use Dataset.of_arrays", require_map_style
 )

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Hashable, Sequence
 
 from .._arrays.equality import comparable
-from .._arrays.trees import NOT_NODES, Assemble, custom_assembler, flatten
+from .._arrays.trees import NOT_NODES, Assemble, copy_object, custom_assembler, flatten
 from .._base.indices import Order, as_indices
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.stored import stored
@@ -32,6 +32,7 @@ plain_data.register(_is_tensordict)(lambda value: dict(value.items()))
 
 NOT_NODES.append(_is_tensorclass)  # a dataclass whose fields are not all that it holds
 reads_together.register(_is_tensorclass)(lambda source: False)
+copy_object.register(_is_tensorclass)(lambda value: value.clone())
 comparable.register(_is_tensorclass)(lambda value: value.to_dict())
 stack_objects.register(_is_tensorclass)(lambda _, xs: sys.modules["torch"].stack([*xs]))
 take_rows.register(_is_tensorclass)(lambda batch, rows: batch[rows.tolist()])
