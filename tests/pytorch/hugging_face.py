@@ -2,10 +2,15 @@
 
 import datasets
 import numpy as np
+import sentence_transformers
 import tokenizers
 import torch
 import transformers
 import trl
+from sentence_transformers.sentence_transformer.losses import (
+    MultipleNegativesRankingLoss,
+)
+from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 
 from runtime_train.pytorch.transformers import Replayable
 
@@ -19,6 +24,10 @@ class Plain(Replayable, transformers.Trainer):
 
 
 class Supervised(Replayable, trl.SFTTrainer):
+    pass
+
+
+class Sentences(Replayable, sentence_transformers.SentenceTransformerTrainer):
     pass
 
 
@@ -50,6 +59,25 @@ def tiny(kind):
     return transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))
 
 
+def sentence_trainer(settings, size, mixed):
+    """It has batch samplers of its own, and another over the parts of a mixture."""
+    torch.manual_seed(0)
+    words = tokenizer().backend_tokenizer
+    embedding = StaticEmbedding(words, embedding_dim=4)
+    model = sentence_transformers.SentenceTransformer(modules=[embedding], device="cpu")
+    left = [str(3 + at) for at in range(size)]
+    right = [str(WORDS - 1 - at % 7) for at in range(size)]
+    pairs = datasets.Dataset.from_dict({"anchor": left, "positive": right})
+    if mixed:
+        pairs = {"one": pairs.select(range(8)), "two": pairs.select(range(8, size))}
+    return Sentences(
+        model,
+        sentence_transformers.SentenceTransformerTrainingArguments(**settings),
+        pairs,
+        loss=MultipleNegativesRankingLoss(model),
+    )
+
+
 def trainer(kind, folder, per_device, window=2, *, way=None, size=13, **options):
     """13 samples, 4 at a time: an epoch's last batch leaves a second rank idle."""
     settings = {
@@ -68,8 +96,12 @@ def trainer(kind, folder, per_device, window=2, *, way=None, size=13, **options)
         "ddp_find_unused_parameters": False,
         **options,
     }
+    if kind in ("sentences", "mixed sentences"):
+        return sentence_trainer(settings, size, kind != "sentences")
     words, dataset = tokenizer(), texts(size)
     if kind == "supervised":
+        ones = [[1] * len(row) for row in dataset["input_ids"]]
+        dataset = dataset.add_column("attention_mask", ones)
         arguments = trl.SFTConfig(bf16=False, gradient_checkpointing=False, **settings)
         return Supervised(
             tiny(kind), arguments, train_dataset=dataset, processing_class=words

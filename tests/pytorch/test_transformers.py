@@ -24,6 +24,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")
         ("masked", {"way": "replay"}),
         ("masked", {"way": "torch"}),
         ("masked", {"way": "config"}),
+        ("sentences", {}),
+        ("sentences", {"batch_sampler": "no_duplicates"}),
+        ("mixed sentences", {}),
     ],
     ids=str,
 )
@@ -85,6 +88,28 @@ def test_a_trainers_own_sampler_is_kept(tmp_path):
     job = trainer("causal", tmp_path, 4)
     job._get_train_sampler = lambda texts: data.RandomSampler(texts, True, 40)
     assert len(job.get_train_dataloader()) == 10
+
+
+def test_a_trainers_own_batch_sampler_is_kept(tmp_path):
+    job = trainer("sentences", tmp_path, 4, batch_sampler="no_duplicates")
+    loader, epochs = job.get_train_dataloader(), []
+    for _ in range(2):
+        epochs.append([loader.last_step.indices for _ in loader])
+        assert sorted(at for batch in epochs[-1] for at in batch) == list(range(13))
+        assert all(len({at % 7 for at in batch}) == len(batch) for batch in epochs[-1])
+    assert epochs[0] != epochs[1]
+
+
+@pytest.mark.parametrize(
+    ("option", "named"),
+    [
+        ({"train_sampling_strategy": "batch_rebalance"}, "batch_rebalance"),
+        ({"accelerator_config": {"dispatch_batches": True}}, "dispatch_batches"),
+    ],
+)
+def test_an_option_that_cannot_replay_is_named(tmp_path, option, named):
+    with pytest.raises(TypeError, match=named):
+        trainer("causal", tmp_path, 4, **option).train()
 
 
 class Dropping(Replayable, transformers.Trainer):

@@ -18,10 +18,18 @@ from ...result import ResultError
 from ..engine import Pass, engine_of
 from ..loader import TorchLoader
 from ..position import Place
+from ..replay_loader import ReplayDataLoader
 from ..replaying import Replaying
 from ..run_backend import with_loader
 
 _KEY = "Replayable"
+_WORKER_OPTIONS = (
+    "num_workers",
+    "pin_memory",
+    "persistent_workers",
+    "prefetch_factor",
+    "multiprocessing_context",
+)
 _IGNORED = -100  # the label that adds nothing to a loss
 
 if TYPE_CHECKING:
@@ -34,7 +42,8 @@ class Replayable(_Base):
     """Put it first among a trainer's bases: `class Mine(Replayable, SFTTrainer)`.
 
     A resume gives the uninterrupted batches, and each is divided among the ranks with
-    no sample repeated, so their number changes nothing at one total batch size.
+    no sample repeated, so their number changes nothing at one total batch size. A
+    trainer's own batch sampler is kept, and each rank takes whole batches of it.
     """
 
     def __init_subclass__(cls, **options: object) -> None:
@@ -51,19 +60,30 @@ class Replayable(_Base):
         self.add_callback(_Saving())
 
     def get_train_dataloader(self) -> Any:
-        """A `TorchLoader` with the stock loader's data, collator and sampler."""
+        """A loader that replays, with the stock one's data, collator and sampler."""
         stock: Any = super().get_train_dataloader()
         if isinstance(stock, Replaying):
             return stock
-        batches, shard = _batching(stock)
+        args = self.args
+        batches, shard = _batching(stock, args)
+        seed = args.seed if args.data_seed is None else args.data_seed
+        workers = {name: getattr(stock, name) for name in _WORKER_OPTIONS}
+        if type(batches) is not data.BatchSampler:  # its batches must stay whole
+            whole: ReplayDataLoader[Any] = ReplayDataLoader(
+                stock.dataset,
+                batch_sampler=batches,
+                collate_fn=stock.collate_fn,
+                seed=seed,
+                **workers,
+            )
+            return self.accelerator.prepare(whole)
         sampler = batches.sampler
         shuffle = _only_shuffles(sampler, len(stock.dataset))
-        args = self.args
         loader = DataLoader(
             Dataset.of_source(stock.dataset),
             stock.total_batch_size,
             shuffle=shuffle,
-            seed=args.seed if args.data_seed is None else args.data_seed,
+            seed=seed,
             drop_last=batches.drop_last,
         )
         plain = shuffle or type(sampler) is data.SequentialSampler
@@ -74,11 +94,7 @@ class Replayable(_Base):
             sampler=None if plain else sampler,
             shard=shard,
             idle="fill",
-            num_workers=stock.num_workers,
-            pin_memory=stock.pin_memory,
-            persistent_workers=stock.persistent_workers,
-            prefetch_factor=stock.prefetch_factor,
-            multiprocessing_context=stock.multiprocessing_context,
+            **workers,
         )
 
     def evaluate(self, *arguments: Any, **options: Any) -> Any:
@@ -158,18 +174,20 @@ class _Built(TorchLoader):
             self._source.set_epoch(epoch)
 
 
-def _batching(stock: Any) -> tuple[data.BatchSampler, Shard]:
+def _batching(stock: Any, args: TrainingArguments) -> tuple[Any, Shard]:
     """A prepared loader's own batch sampler, and this rank's part."""
     batches, shard = stock.batch_sampler, Shard(0, 1)
     if isinstance(batches, BatchSamplerShard):
         shard = Shard(batches.process_index, batches.num_processes)
         batches = batches.batch_sampler
-    streams = isinstance(stock.dataset, data.IterableDataset)
-    prepared = type(stock) is DataLoaderShard
-    if streams or not prepared or type(batches) is not data.BatchSampler:
+    if isinstance(stock.dataset, data.IterableDataset):
+        raise TypeError("Replayable needs a map-style dataset, not an IterableDataset")
+    if args.train_sampling_strategy == "batch_rebalance":
+        raise TypeError("Replayable needs another strategy than 'batch_rebalance'")
+    if type(stock) is not DataLoaderShard or batches is None:
         raise TypeError(
-            "Replayable needs a map-style dataset in batches of one size; use no "
-            "IterableDataset, dispatch_batches or 'batch_rebalance'"
+            "Replayable needs a loader of batches from accelerator.prepare, with no "
+            "dispatch_batches; or return a ReplayDataLoader from get_train_dataloader"
         )
     return batches, shard
 
