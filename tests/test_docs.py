@@ -65,6 +65,7 @@ def test_the_readmes_example_runs_from_a_wheel_and_is_typed(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     assert list((tmp_path / "site").rglob("*.lean")) == []
+    assert (tmp_path / "site" / "runtime_train_entry_points.py").exists()
     elsewhere = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
     example = "".join(code for _, code in blocks(ROOT / "README.md")[:2])
     assert str(tmp_path) in script(

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from runtime_train._base.floors import FLOORS, require_floor
 
-from .support import ROOT
+from .support import ROOT, python
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 ROW = r"^\| `(\S+)` \| (.*) \| ([\d.]+) \| ?`?(\w*)`? \|$"
@@ -81,3 +81,8 @@ def test_below_the_floor_the_error_names_both_versions(found, monkeypatch):
     message = f"needs torch 2.6 or later, but {found} is installed"
     with pytest.raises(ImportError, match=re.escape(message)):
         check_torch(found, monkeypatch)
+
+
+def test_the_loaders_refuse_an_old_pytorch():
+    code = "import torch; torch.__version__ = '2.5.1'; import runtime_train.pytorch"
+    assert "torch 2.6 or later, but 2.5.1" in python("-c", code, check=False).stderr

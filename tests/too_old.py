@@ -12,6 +12,8 @@ import pytest
 from runtime_train import Dataset, stack
 from runtime_train._base.floors import FLOORS
 
+from .pytorch.jobs import WAYS, launch
+
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
@@ -55,3 +57,44 @@ def test_other_data_is_served_beside_old_libraries():
 def test_old_hypothesis_is_refused():
     with is_refused("hypothesis"):
         import_module("runtime_train.testing")
+
+
+def test_old_transformers_is_refused_at_once():
+    with is_refused("transformers"):
+        import_module("runtime_train.pytorch.transformers")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_fit_under_old_lightning_is_refused_before_its_first_step(way):
+    from .pytorch.test_lightning import Recorder, fit
+
+    class Untrained(Recorder):
+        def training_step(self, batch):
+            pytest.fail("it trained")
+
+    with is_refused("lightning"):
+        fit(way, module=Untrained, max_epochs=2, limit_train_batches=2)
+
+
+def test_old_fabric_is_refused():
+    fabric = import_module("lightning").Fabric(accelerator="cpu")
+    with is_refused("lightning"):
+        list(fabric.setup_dataloaders(launch("replay")))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_old_ignite_is_refused(way):
+    engine = import_module("ignite.engine").Engine(lambda engine, batch: None)
+    with is_refused("ignite"):
+        engine.run(launch(way))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_old_accelerate_is_refused_once_it_is_in_use(way):
+    accelerate = import_module("accelerate")
+    assert len(list(launch(way))) == 3
+    accelerator = accelerate.Accelerator(cpu=True)
+    with is_refused("accelerate"):
+        list(accelerator.prepare(launch(way)))
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    accelerate.state.GradientState._reset_state()

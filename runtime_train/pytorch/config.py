@@ -91,7 +91,7 @@ def build_dataloader(
         drop_last=drop_last and not exact,
     )
     # gatle-ignite marks each split that it scores, so any other is for training.
-    under_a_fit = not exact and callers.is_within("gatle_ignite")
+    under_a_fit = not exact and "gatle_ignite" in callers.packages()
     idle: Idle = "refuse"
     if exact:
         idle = "skip"

@@ -15,6 +15,7 @@ from .building import BatchMaker, Job, SeededMaker, Task
 from .loops import Loop, is_in_body, loops_asking
 from .position import Place, Position, Start
 from .seeding import draw_seed
+from .trainers.callers import refuse_old_lightning
 from .workers import BatchQueue, WorkerOptions, own_generator
 
 ENGINE = "_runtime_train_engine"  # the one attribute of a loader that holds its state
@@ -398,6 +399,7 @@ class Pass:
             _ = engine.seed
 
     def _begin(self) -> None:
+        refuse_old_lightning()
         engine, inner_seed = self.engine, None
         seed = engine.seed
         self._place = self._place or (engine.driver(self) if engine.driver else None)

@@ -1,8 +1,12 @@
+import multiprocessing
 import os
 
 import pytest
 
 from .jobs import WAYS
+
+# From Python 3.14 on, each worker would otherwise import PyTorch anew.
+multiprocessing.set_forkserver_preload(["runtime_train.pytorch"])
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import goes online
 

@@ -1,5 +1,6 @@
 """Ignite, resumed from any checkpoint, trains on what it would have."""
 
+import inspect
 import json
 import random
 from pathlib import Path
@@ -15,6 +16,8 @@ from runtime_train.pytorch import ReplayDataLoader
 from .jobs import WAYS, Noisy, earlier_programs, launch, passes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+HAS_MAX_ITERS = "max_iters" in inspect.signature(Engine.run).parameters  # not in 0.5.1
 
 
 def with_a_sampler(way, seed):
@@ -54,7 +57,7 @@ def train(loader, state=None, *, kind=Engine, saves=True, sets_epoch=False, **li
     "limit",
     [
         {"max_epochs": 4},
-        {"max_iters": 11},
+        *([{"max_iters": 11}] if HAS_MAX_ITERS else []),
         {"max_epochs": 5, "epoch_length": 2},
         {"max_epochs": 3, "epoch_length": 4},
     ],
@@ -111,8 +114,9 @@ def test_an_engine_that_was_terminated_goes_on_in_mid_epoch(way):
     loader, trained = launch(way), []
     engine = Engine(lambda _, batch: trained.append(batch.tolist()))
     engine.add_event_handler(Events.ITERATION_COMPLETED(once=4), engine.terminate)
+    limit = {"max_iters": 9} if HAS_MAX_ITERS else {"max_epochs": 3}
     for _ in range(2):
-        engine.run(loader, max_iters=9)
+        engine.run(loader, **limit)
     assert trained == passes(launch(way), 3)
 
 

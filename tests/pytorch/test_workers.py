@@ -245,6 +245,10 @@ def test_pinning_reaches_every_tensor_and_every_object_that_pins_itself(
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
     monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
     monkeypatch.setattr(torch.accelerator, "set_device_index", lambda index: None)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
+    if torch.__version__ < "2.7":  # which asks CUDA
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     collate = {"collate" if way == "torch" else "collate_fn": with_a_guest}
     options = {"num_workers": num_workers, "pin_memory": pin_memory, **collate}
     (batch,) = WAYS[way](range(2), 2, False, **options)

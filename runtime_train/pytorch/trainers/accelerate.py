@@ -9,12 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from accelerate import Accelerator
-from accelerate.data_loader import BatchSamplerShard, skip_first_batches
-from accelerate.state import GradientState
+from accelerate.data_loader import (
+    BatchSamplerShard,
+    prepare_data_loader,
+    skip_first_batches,
+)
+from accelerate.state import AcceleratorState, GradientState
 from accelerate.utils import send_to_device
 from torch.utils import data
 
 from ..._arrays.trees import Tree
+from ..._base.floors import require_floor
 from ..._order.shard import Shard
 from .. import ranks
 from ..building import Job
@@ -22,15 +27,40 @@ from ..engine import Engine, PassHook, engine_of, is_ours
 from ..position import Place
 from ..sampler_epochs import length_of
 from . import callers
-from .parallel import shard_in_mesh
 
 _FILE = "replay_loaders.json"
+
+
+def shard_in_use() -> Shard | None:
+    """This rank's part of a batch, if Accelerate has split a model over the ranks."""
+    if not AcceleratorState._shared_state:
+        return None
+    accelerator = Accelerator.__new__(Accelerator)  # all of them share one state
+    accelerator.state = AcceleratorState()
+    mesh = _mesh(accelerator)
+    return None if mesh is None else _shard(mesh)
+
+
+def _mesh(accelerator: Accelerator) -> object:
+    """The mesh that it divides batches by, which is its own or DeepSpeed's."""
+    require_floor("accelerate")
+    return accelerator._prepare_device_mesh()
+
+
+def _shard(mesh: object) -> Shard:
+    """The part that Accelerate would give this rank of a plain loader."""
+    one: data.DataLoader[int] = data.DataLoader(range(1))  # type: ignore[arg-type]
+    batches = prepare_data_loader(one, torch_device_mesh=mesh).batch_sampler
+    if isinstance(batches, BatchSamplerShard):
+        return Shard(batches.process_index, batches.num_processes)
+    return Shard(0, 1)
 
 
 class _Running:
     """What `accumulate` and `gather_for_metrics` ask of the loader that is running."""
 
     def __init__(self) -> None:
+        require_floor("accelerate")
         self.remainder = 0  # how many of the gathered rows are real, or 0 for all
         self._is_last = False
         self._state = GradientState()
@@ -71,7 +101,7 @@ def hook_for_a_run(has_fillers: bool) -> PassHook | None:
 def prepare(loader: Any, accelerator: Accelerator, to_device: bool | None) -> None:
     """What `Accelerator.prepare` does, for a `ReplayDataLoader` that is left whole."""
     engine = engine_of(loader)
-    shard = shard_in_mesh(accelerator._prepare_device_mesh())
+    shard = _shard(_mesh(accelerator))
     if shard.world_size > 1 and engine.backend.preparation is None:
         _divide(loader, accelerator, shard)
     total = getattr(engine.backend.sampler, "batch_size", None)

@@ -5,11 +5,11 @@ import traceback
 from types import FrameType
 from typing import Any
 
+from ..._base.floors import require_floor
+
 _NEAREST = 4  # frames; a trainer further up is running other code, not the loader
-_TRAINERS = (
-    *("accelerate", "gatle_ignite", "ignite", "transformers"),
-    *("lightning", "lightning_fabric", "pytorch_lightning"),
-)
+_LIGHTNING = {"lightning", "lightning_fabric", "pytorch_lightning"}
+_TRAINERS = {"accelerate", "gatle_ignite", "ignite", "transformers", *_LIGHTNING}
 
 
 def calling_frame(module: str, *functions: str) -> FrameType | None:
@@ -32,9 +32,15 @@ def calling_object(module: str, *methods: str) -> Any:
     return frame.f_locals.get("self")
 
 
-def is_within(package: str) -> bool:
-    """Whether this package's code is anywhere on the stack."""
-    return any(_package(frame) == package for frame, _ in traceback.walk_stack(None))
+def packages() -> set[str]:
+    """Those whose code is anywhere on the stack."""
+    return {_package(frame) for frame, _ in traceback.walk_stack(None)}
+
+
+def refuse_old_lightning() -> None:
+    """Raise if one is reading a batch. Raised any sooner, it would hide the error."""
+    for package in _LIGHTNING & packages():
+        require_floor(package)
 
 
 def refuse_rebuilding() -> None:

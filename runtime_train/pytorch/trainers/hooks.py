@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 from torch.utils import data
 
+from ..._base.floors import require_floor
 from ..engine import Pass, PassHook, engine_of
 from . import callers
 
@@ -22,6 +23,7 @@ def trainers_pass(loader: object) -> Pass | None:
     )
     if runner is None:
         return None
+    require_floor("ignite")
     from . import ignite
 
     given = ignite.users_batch_sampler(loader)

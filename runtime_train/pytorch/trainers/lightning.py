@@ -1,26 +1,24 @@
-"""Lightning: a callback, added by an entry point, that drives the training loaders.
+"""Lightning: the hooks of the entry points' callback, which drive the training loaders.
 
 Lightning does not always hand a loader its state, and from inside a loader its passes
 cannot be told from a user's. The callback can tell, and loads the states itself.
 """
 
 from functools import partial
-from importlib import import_module
 from typing import Any, TypeAlias
+
+from runtime_train_entry_points import CHECKPOINT_KEY
 
 from ..._checkpoint.sealed import Checkpoint
 from ..engine import Engine, Pass, engine_of, is_ours
 from ..position import Place
-from . import parallel
 from .lightning_progress import settle
 
 Trainer: TypeAlias = Any  # from either of the two packages that Lightning ships as
 Stored: TypeAlias = dict[str, Any]
 
-_KEY = "runtime_train"
 
-
-class _Hooks:
+class Hooks:
     """Does and stores nothing unless a training loader is one of ours."""
 
     def __init__(self) -> None:
@@ -32,34 +30,20 @@ class _Hooks:
         self._epochs: list[int] = []
         self._begins_epoch = False
 
-    def setup(self, trainer: Trainer, pl_module: object, stage: str) -> None:
+    def setup(self, trainer: Trainer, stage: str) -> None:
         if stage == "fit":
             self._engines = []
-        # Loaders are asked their length before any hook can reach them.
-        arguments = trainer.distributed_sampler_kwargs
-        parallel.running["lightning"] = partial(parallel.shard_of, arguments)
 
-    def teardown(self, trainer: Trainer, pl_module: object, stage: str) -> None:
-        parallel.running.pop("lightning", None)
-        self._release()
-
-    def on_exception(self, trainer: Trainer, pl_module: object, error: object) -> None:
-        self.teardown(trainer, pl_module, "")
-
-    def on_load_checkpoint(
-        self, trainer: Trainer, pl_module: object, checkpoint: Stored
-    ) -> None:
-        fit_loop = checkpoint.get("loops", {}).get("fit_loop", {})
-        states = fit_loop.get("state_dict", {}).get("combined_loader", [])
-        own = checkpoint.get(_KEY, {})
-        if trainer.state.fn != "fit" or not (own or any(map(_is_a_runs, states))):
-            return
+    def on_load_checkpoint(self, checkpoint: Stored) -> None:
+        fit_loop = checkpoint["loops"]["fit_loop"]
+        states = fit_loop["state_dict"]["combined_loader"]
+        own = checkpoint.get(CHECKPOINT_KEY, {})
         self._states, self._epochs = states, own.get("epochs", [])
         self._begins_epoch = settle(fit_loop, own.get("passes_ended", False))
         if len(self._epochs) == len(states):  # Lightning need load none of them
             del fit_loop["state_dict"]["combined_loader"]
 
-    def on_train_start(self, trainer: Trainer, pl_module: object) -> None:
+    def on_train_start(self, trainer: Trainer) -> None:
         states, self._states = self._states, []
         self._engines, self._stateful = _ours(trainer), _stateful(trainer)
         self._in_step = self._passes_ended = False
@@ -75,7 +59,7 @@ class _Hooks:
             iter(trainer.fit_loop._data_fetcher)
         self._note_places(trainer)
 
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: object) -> None:
+    def on_train_epoch_start(self, trainer: Trainer) -> None:
         """Hand the seeds and the epochs on, if the loaders have been built anew."""
         self._passes_ended = False
         earlier, engines = self._engines, _ours(trainer)
@@ -103,18 +87,16 @@ class _Hooks:
         else:
             self._note_places(trainer)
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: object) -> None:
+    def on_train_epoch_end(self, trainer: Trainer) -> None:
         stopping = trainer.should_stop or trainer.global_step == trainer.max_steps
         if self._in_step or not stopping:  # a step may skip the rest of its epoch
             self._end_passes()
         self._in_step = False
 
-    def on_train_end(self, trainer: Trainer, pl_module: object) -> None:
+    def on_train_end(self, trainer: Trainer) -> None:
         self._release()
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: object, checkpoint: Stored
-    ) -> None:
+    def on_save_checkpoint(self, trainer: Trainer, checkpoint: Stored) -> None:
         if not self._engines:
             return
         batches = trainer.fit_loop.epoch_loop.batch_progress.current
@@ -127,7 +109,7 @@ class _Hooks:
             else each.state_dict()
             for each in self._stateful
         ]
-        checkpoint[_KEY] = {
+        checkpoint[CHECKPOINT_KEY] = {
             "epochs": [place.epoch for place in self._places],
             "passes_ended": self._passes_ended,
         }
@@ -194,7 +176,7 @@ def _passes(trainer: Trainer) -> list[Pass]:
 
 
 def _all_loaders(trainer: Trainer) -> list[Any]:
-    combined = trainer.fit_loop._combined_loader
+    combined = getattr(trainer.fit_loop, "_combined_loader", None)  # 1.x has none
     return [] if combined is None else list(combined.flattened)
 
 
@@ -210,30 +192,6 @@ def _stateful(trainer: Trainer) -> list[Any]:
     ]
 
 
-def _is_a_runs(state: object) -> bool:
-    return isinstance(state, dict) and {"steps_done", "order"} <= state.keys()
-
-
 def _holds_next_batch(trainer: Trainer) -> bool:
     """Whether Lightning has fetched ahead, as it does if a loader has no length."""
     return bool(getattr(trainer.fit_loop._data_fetcher, "batches", ()))
-
-
-def _callback(package: str) -> object:
-    """The hooks as a `Callback` of this package, which is imported only now."""
-    base = import_module(package).Callback
-
-    def reduce(hooks: _Hooks) -> tuple[object, ...]:
-        return _callback, (package,)
-
-    return type("Replay", (_Hooks, base), {"__reduce__": reduce})()
-
-
-def for_lightning() -> object:
-    """The entry point `lightning.pytorch.callbacks_factory`."""
-    return _callback("lightning.pytorch")
-
-
-def for_pytorch_lightning() -> object:
-    """The entry point `pytorch_lightning.callbacks_factory`."""
-    return _callback("pytorch_lightning")
