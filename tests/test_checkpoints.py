@@ -243,3 +243,26 @@ def test_other_cuts_or_another_computed_order_are_named(size, saved_with, resume
     run = Run(DataLoader(Dataset.of_source(range(size)), 4), list, sampler=saved_with)
     other = attrs.evolve(run, sampler=resumed_with)
     assert "'order'" in other.resume(run[1].checkpoint()).message
+
+
+def test_a_mixtures_checkpoint_of_0_2_0_resumes_to_the_same_samples_and_noise():
+    settings = 12, 4, False, 5, False, 12
+    values = 2, *settings, 840571897, 1156465139, 432722878, 0, 0, 4, 520363006
+    run = Run(
+        DataLoader(Dataset(range(12)), 4, seed=5),
+        sorted,
+        epochs=2,
+        transform=lambda sample, rng: (sample, rng.bit_generator.random_raw() % 1000),
+        sampler=mixture([9, 3], [1, 1]),
+    )
+    rest = run.resume(dict(zip(SAVED, values, strict=True))).unwrap()
+    assert [step.batch for step in rest] == [
+        [(0, 128), (7, 677), (10, 859), (10, 904)],
+        [(3, 736), (8, 267), (9, 503), (11, 532)],
+    ]
+
+
+@pytest.mark.parametrize("store", [through_npz, through_hdf5, through_jax])
+def test_a_changed_runs_checkpoint_resumes_after_an_array_store(store, tmp_path):
+    run = RUN.then(2, skip=1).then(10, without=[3])
+    assert run.resume(store(run[11].checkpoint(), tmp_path)).unwrap() == run[12:]

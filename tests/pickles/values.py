@@ -169,8 +169,30 @@ def since_0_2():
     }
 
 
+def in_pairs(loader, rng):
+    return [[0, 1], [], [rng.bit_generator.random_raw() % 4]]
+
+
+def since_0_3():
+    parts = [Dataset.of_arrays(np.arange(size) + 10 * size) for size in (5, 3, 4)]
+    loader, sampler = DataLoader(concat(parts[:2]), 3), mixture(parts[:2], [2, 1])
+    changed = (
+        Run(loader, stack, steps=9, sampler=sampler, transform=jitter)
+        .then(1, skip=1, without=[6])
+        .then(2, batch_size=4)
+        .then(3, dataset=concat(parts), sampler=mixture(parts, [1, 0, 2]))
+        .then(7, sampler=reshuffled(), counts=range(12))
+    )
+    return {
+        "changed": changed[4:],
+        "changed_step": changed[4],
+        "own_batches": Run(loader, stack, epochs=2, sampler=in_pairs),
+    }
+
+
 def everything():
-    return datasets() | runs() | torch_loaders() | others() | since_0_2()
+    earlier = datasets() | runs() | torch_loaders() | others()
+    return earlier | since_0_2() | since_0_3()
 
 
 def every_run():
