@@ -47,9 +47,7 @@ class Computed(Sequence[int]):
     ) -> None:
         self.size = size
         self.at = at
-        self.in_turns = (
-            in_turns  # if it follows a pattern, which ranks must not inherit
-        )
+        self.in_turns = in_turns  # a pattern, so each step's rows are shuffled
         self._block: tuple[int, Order] = (0, range(0))
 
     def __len__(self) -> int:

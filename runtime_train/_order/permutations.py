@@ -4,6 +4,7 @@ Checkpoints depend on these values, so they never change.
 """
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from .._base.indices import Indices
@@ -94,11 +95,12 @@ def _hashed(half: Halves, key: tuple[Halves, Halves], multiplier: Halves) -> Hal
     return hashed
 
 
-def shuffled_within(key: Words, positions: Indices, sizes: Indices) -> Indices:
+def shuffled_within(rng: Generator, positions: Indices, sizes: Indices) -> Indices:
     """The rows `0 .. len(positions)-1`, each run of these sizes in a random order.
 
     A row is ranked by a hash of its position, so other runs have no effect on it.
     """
+    key = rng.bit_generator.random_raw(1)
     runs = np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes)  # at most 2**15
     words = subkeys(key, positions) >> np.uint64(47) | runs << np.uint64(17)
     words = words << np.uint64(32) | np.arange(len(positions), dtype=np.uint64)

@@ -45,9 +45,7 @@ class Block:
     samples: View[Tree]
     counts: Floats | None
     # A micro-step's pickle has none of these three.
-    epoch_steps: range = range(
-        0
-    )  # the numbers of the epoch's steps, if nothing changes
+    epoch_steps: range = range(0)  # their numbers, if no later change cuts it short
     padded_size: int = 0
     checkpoint: Callable[[int], Checkpoint] | None = None  # after so many steps
     # What `padded` gave as the mask of a step that needed no padding.

@@ -1,7 +1,6 @@
 """`Change`: what `Run.then` was given, and the phase that it begins."""
 
 import zlib
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
@@ -88,18 +87,15 @@ def changed(phases: Phases, change: Change) -> Phases:
     position = origin + passed
 
     # A mixture after a mixture goes on with its stream, and its epoch if it is given.
-    drawing, progress = old.epochs.sampler, None
-    if isinstance(sampler, Mixture) and isinstance(drawing, Mixture):
-        _require_same_parts(drawing.sizes, sampler.sizes)
-        progress = drawing.progress(old.epochs.loader, epoch, position)
+    progress = _progress(old.epochs, sampler, epoch, position)
     if change.draws_anew and (progress is None or change.sampler is None):
         epoch += position > 0 or phases.start_of(epoch) < change.at
         position = 0
     epochs = old.epochs
     if isinstance(sampler, Mixture):
         afresh = [0, *(epoch * size for size in sampler.sizes)]  # in new orders
-        drawing = sampler.going_on(progress or afresh, epoch, position)
-        epochs = Epochs(loader, drawing, epoch, epochs)
+        going_on = sampler.going_on(progress or afresh, epoch, position)
+        epochs = Epochs(loader, going_on, epoch, epochs)
     elif change.draws_anew:
         epochs = Epochs(loader, sampler, epoch, epochs)
 
@@ -180,19 +176,26 @@ def _digest(change: Change, epochs: Epochs, epoch: int, start: int) -> int:
     return zlib.crc32(facts.encode(), start) % 2**31
 
 
-def _require_same_parts(before: Sequence[int], now: Sequence[int]) -> None:
+def _progress(
+    old: Epochs, sampler: Sampler | None, epoch: int, position: int
+) -> list[int] | None:
+    """How far a mixture has come at this place, if another mixture follows it."""
+    if not (isinstance(old.sampler, Mixture) and isinstance(sampler, Mixture)):
+        return None
+    before, now = old.sampler.sizes, sampler.sizes
     if len(now) < len(before):
         raise ValueError(
             f"the mixture had {len(before)} parts, and this one has {len(now)}; parts "
             "are matched by place, so keep each, with a weight of 0 to drop it"
         )
-    for part, (old, new) in enumerate(zip(before, now, strict=False)):
-        if old != new:
+    for part, (was, new) in enumerate(zip(before, now, strict=False)):
+        if was != new:
             raise ValueError(
-                f"part {part} of the mixture had size {old}, and now has {new}; keep "
+                f"part {part} of the mixture had size {was}, and now has {new}; keep "
                 "it as it was, with new parts after the old, and use without= to "
                 "leave samples out"
             )
+    return old.sampler.progress(old.loader, epoch, position)
 
 
 def _check_data(

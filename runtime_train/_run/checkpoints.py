@@ -155,7 +155,7 @@ class Checkpoints:
             )
 
     def _data_since(self, done: int) -> str:
-        dataset = self.phases.dataset_at(max(done - 1, 0))
+        dataset = self.phases.at(max(done - 1, 0)).loader.dataset
         first = next(p.first for p in self.phases.all if p.loader.dataset is dataset)
         return f" from step {first} on" if first else ""
 

@@ -14,7 +14,6 @@ from .._order.cuts import Cuts, Even
 from .._order.epoch import BLOCK, Computed
 from .._order.permutations import shuffled_within
 from .._order.seeds import derive_rng
-from ..dataset import Dataset
 from ..loader import DataLoader
 from .epochs import Epochs, Sampler
 
@@ -87,10 +86,8 @@ class Phase:
         order = self.epochs[epoch].order
         indices: Order = order[origin + edges[0] : origin + edges[-1]]
         if isinstance(order, Computed) and order.in_turns:
-            key = derive_rng("rows", self.loader.seed, epoch).bit_generator.random_raw(
-                1
-            )
-            rows = shuffled_within(key, as_indices(positions), np.diff(bounds))
+            rng = derive_rng("rows", self.loader.seed, epoch)
+            rows = shuffled_within(rng, as_indices(positions), np.diff(bounds))
             indices, positions = compose(indices, rows), compose(positions, rows)
         if self.without:
             rows = np.flatnonzero(~self._is_left_out(as_indices(indices)))
@@ -122,11 +119,9 @@ class Phase:
         """These steps, in runs that lie near enough to be looked up together."""
         while numbers:
             epoch, _ = self.place(numbers[0])
-            end = (
-                self.start_of(epoch + 1)
-                if numbers.step > 0
-                else self.start_of(epoch) - 1
-            )
+            end = self.start_of(epoch + 1)
+            if numbers.step < 0:
+                end = self.start_of(epoch) - 1
             if isinstance(self.cuts, Even):
                 is_computed = isinstance(self.epochs[epoch].order, Computed)
                 reach = -(-(BLOCK if is_computed else _LOOKED_UP) // self.cuts.largest)
@@ -180,10 +175,6 @@ class Phases:
         """The phase of a step."""
         return self.all[bisect_right(self.firsts, number) - 1]
 
-    def dataset_at(self, number: int) -> Dataset[object]:
-        """What a step's indices point into."""
-        return self.at(number).loader.dataset
-
     def epoch_of(self, number: int) -> int:
         """The epoch of a step."""
         return self.at(number).place(number)[0]
@@ -191,11 +182,9 @@ class Phases:
     def start_of(self, epoch: int) -> int:
         """How many steps come before an epoch."""
         later = bisect_left(self.all, epoch, key=lambda phase: phase.epoch)
-        if not later:
-            return 0
-        return min(
-            [self.all[later - 1].start_of(epoch), *self.firsts[later : later + 1]]
-        )
+        if later == len(self.all):
+            return self.all[-1].start_of(epoch)
+        return later and min(self.all[later - 1].start_of(epoch), self.firsts[later])
 
     def epoch_steps(self, epoch: int) -> range:
         """The numbers of an epoch's steps. A long `skip` may have left it none."""
@@ -204,11 +193,9 @@ class Phases:
     def split(self, numbers: range) -> Iterator[tuple[Phase, range]]:
         """Each phase that these steps meet, with those of them that are its own."""
         while numbers:
-            later = bisect_right(self.firsts, numbers[0])
-            phase = self.all[later - 1]
-            own = _up_to(
-                self._stops[later - 1] if numbers.step > 0 else phase.first - 1, numbers
-            )
+            at = bisect_right(self.firsts, numbers[0]) - 1
+            end = self._stops[at] if numbers.step > 0 else self.firsts[at] - 1
+            phase, own = self.all[at], _up_to(end, numbers)
             yield phase, own
             numbers = numbers[len(own) :]
 

@@ -200,7 +200,7 @@ class Run(RunArguments, Sequence[Step[B_co]]):
 
     def dataset_at(self, number: SupportsIndex) -> Dataset[Any]:
         """The dataset that the `indices` of step `number` point into."""
-        return self._phases.dataset_at(natural("number", number))
+        return self._phases.at(natural("number", number)).loader.dataset
 
     def _require_ahead(self, at: int) -> None:
         latest, done = self._phases.firsts[-1], self._window.done
