@@ -23,9 +23,8 @@ from ._run.run import Run
 from ._run.step import MicroStep, Step
 from ._storage.batches import Batches
 from ._storage.source import MapStyle
-from ._views.concat import concat
+from ._views.concat import Origin, concat, origins
 from ._views.lazy_map import lazy_map
-from ._views.origins import Origin, origins
 from ._views.pack import pack
 from ._views.random_split import random_split
 from ._views.windows import windows

@@ -37,15 +37,12 @@ def equal(a: Tree, b: Tree, depth: int = 0) -> bool:
     if framework_of(a) or framework_of(b):
         return _equal_arrays(a, b, depth)
     if any(_both(kind, a, b) for kind in (list, tuple, deque)):
-        if len(a) != len(b):
-            return False
-        return all(equal(x, y, depth) for x, y in zip(a, b, strict=True))
+        pairs = zip(a, b, strict=True)
+        return len(a) == len(b) and all(equal(x, y, depth) for x, y in pairs)
     alike = type(a) is type(b)
     if _both(Mapping, a, b) or (alike and is_node_type(type(a))):
         xs, ys = children(a), children(b)
-        if xs.keys() != ys.keys():
-            return False
-        return all(equal(xs[key], ys[key], depth) for key in xs)
+        return xs.keys() == ys.keys() and all(equal(xs[k], ys[k], depth) for k in xs)
     has_own_form = comparable.covers(type(a)), comparable.covers(type(b))
     if any(has_own_form):
         return all(has_own_form) and equal(comparable(a), comparable(b), depth)
@@ -78,11 +75,8 @@ def _equal_arrays(a: Tree, b: Tree, depth: int) -> bool:
         if _time_kind(a) or (one_dtype and _is_plain(a) and _is_plain(b)):
             return bool(((a == b) | ((a != a) & (b != b))).all())
     # Python compares ints with floats exactly; the frameworks round one to the other.
-    return equal(_as_python(a), _as_python(b), depth)
-
-
-def _as_python(value: Tree) -> Tree:
-    return value.tolist() if framework_of(value) else value
+    a, b = (each.tolist() if framework_of(each) else each for each in (a, b))
+    return equal(a, b, depth)
 
 
 def _is_plain(array: Array) -> bool:

@@ -7,7 +7,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import cache, partial
 from importlib import import_module
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from .._base.indices import Indices, Mask, Order, as_indices, as_ints, as_slice
 from .._base.libraries import derives, per_type
+from .._base.refusal import Refusal
 from .._base.stored import StandIn, stored
 from .memory import footprint, overlapping_copy, overlapping_pickle
 
@@ -77,13 +78,11 @@ class Framework:
             return deepcopy(array)
         return array if isinstance(array, np.number) else array.copy()
 
-    def lent_column(self, array: Array) -> Array:
-        """`array` as a column that shares its memory."""
-        return np.asarray(array)
-
-    def owned_column(self, array: Array) -> Array:
-        """A copy as a column. It starts on a cache line, so a row spans the fewest."""
+    def column(self, array: Array, copy: bool) -> Array:
+        """`array` as a column. A copy starts on a cache line, for fast gathers."""
         array = np.asarray(array)
+        if not copy:
+            return array
         if array.dtype.hasobject or not array.nbytes:
             return self.copy(array)
         if footprint(array) < array.nbytes:
@@ -107,9 +106,8 @@ class Framework:
         """The same values in another shape."""
         return array.reshape(shape)
 
-    def refusal(self, array: Array) -> tuple[str, str] | None:
-        """What it is and its repair, if it is not an array of one shape."""
-        return None
+    def require_regular(self, array: Array, sample: int | None = None) -> None:
+        """Refuse it unless it is an array of one shape."""
 
     def from_host(self, host: Host, like: Array) -> Array:
         """A NumPy array moved to the framework and device of `like`."""
@@ -177,11 +175,7 @@ def _taker(column: Host) -> Callable[[Indices, int], Host]:
     flags = column.flags
     if flags.c_contiguous and flags.aligned and column.dtype.isnative:
         return column.take
-    return partial(_take_strided, column)
-
-
-def _take_strided(column: Host, indices: Indices, _axis: int) -> Host:
-    return in_native_order(np.ascontiguousarray(column[indices]))
+    return lambda indices, _: in_native_order(np.ascontiguousarray(column[indices]))
 
 
 def stretches_of(values: Host, shape: tuple[int, ...], step: int = 1) -> Stretches:
@@ -215,9 +209,7 @@ class Torch(Framework):
         return f"dtype {array.dtype} on {array.device}"
 
     def memory(self, array: Array) -> Host | None:
-        if self.refusal(array):
-            return None
-        return _numpy_view(array.detach())
+        return None if array.is_nested else _numpy_view(array.detach())
 
     def footprint(self, array: Array) -> int:
         return int(min(array.numel(), _extent(array)) * array.element_size())
@@ -225,24 +217,23 @@ class Torch(Framework):
     def pickled(self, array: Array, host: object = None) -> object:
         return array if host is None else StandIn("tensor", host=host)
 
-    def refusal(self, array: Array) -> tuple[str, str] | None:
+    def require_regular(self, array: Array, sample: int | None = None) -> None:
         if array.is_nested:
-            return "a nested tensor", "use list(x.unbind()), its rows"
+            repair = "use list(x.unbind()), its rows"
+            raise Refusal([(sample, "a nested tensor")], repair)
         if array.layout != sys.modules["torch"].strided:
-            return "a sparse tensor", "use x.to_dense()"
-        return None
+            raise Refusal([(sample, "a sparse tensor")], "use x.to_dense()")
 
     def copy(self, array: Array) -> Array:
         return array.clone()
 
-    def lent_column(self, array: Array) -> Array:
-        return array.detach()
-
-    def owned_column(self, array: Array) -> Array:
+    def column(self, array: Array, copy: bool) -> Array:
         array = array.detach()
+        if not copy:
+            return array
         host = _numpy_view(array)
         if host is not None and host.size:
-            return sys.modules["torch"].from_numpy(super().owned_column(host))
+            return sys.modules["torch"].from_numpy(super().column(host, copy))
         if self.footprint(array) == array.nbytes:
             return array.clone()
         memory = array.as_strided([_extent(array)], [1]).clone()
@@ -332,10 +323,7 @@ class Jax(Framework):
         with _as_made(array):  # it cannot be written to, but it can be donated
             return sys.modules["jax"].device_put(array, may_alias=False)
 
-    def lent_column(self, array: Array) -> Array:
-        return array
-
-    def owned_column(self, array: Array) -> Array:
+    def column(self, array: Array, copy: bool) -> Array:
         return array
 
     def pickled(self, array: Array, host: object = None) -> object:
@@ -371,14 +359,7 @@ class Jax(Framework):
 
     def gatherer(self, columns: Sequence[Array], order: Order) -> Gather:
         gather = self._gatherer(columns, order)
-        if _is_ordinary(columns[0]):
-            return gather
-
-        def as_made(cut: slice) -> Sequence[Array]:
-            with _as_made(columns[0]):
-                return gather(cut)
-
-        return as_made
+        return gather if _is_ordinary(columns[0]) else _as_made(columns[0])(gather)
 
     def _gatherer(self, columns: Sequence[Array], order: Order) -> Gather:
         gather, _, transfer = _jitted()
@@ -445,18 +426,14 @@ def _is_ordinary(array: Array) -> bool:
     return bool(array.committed or array.devices() == {*sys.modules["jax"].devices()})
 
 
-def _as_made(array: Array) -> AbstractContextManager[None]:
-    """The settings under which results keep this array's dtype and device."""
-    return nullcontext() if _is_ordinary(array) else _settings_of(array)
-
-
 @contextmanager
-def _settings_of(array: Array) -> Iterator[None]:
+def _as_made(array: Array) -> Iterator[None]:
+    """The settings under which results keep this array's dtype and device."""
     jax = sys.modules["jax"]
     with ExitStack() as settings:
         if _is_wide(array) and not jax.config.jax_enable_x64:
             settings.enter_context(jax.enable_x64(True))
-        if not array.committed:
+        if not (array.committed or _is_ordinary(array)):
             settings.enter_context(jax.default_device(*array.devices()))
         yield
 
@@ -464,8 +441,6 @@ def _settings_of(array: Array) -> Iterator[None]:
 @stored("64-bit jax array")
 def _wide_array(host: Host) -> Array:
     jax = import_module("jax")
-    if jax.config.jax_enable_x64:
-        return jax.device_put(host)
     with jax.enable_x64(True):
         return jax.device_put(host)
 

@@ -176,7 +176,7 @@ def by_path(array: Strided, file: Map) -> StandIn:
 
 
 @stored("mapped region")
-def reopen(
+def _reopened(
     path: str,
     shape: tuple[int, ...],
     dtype: np.dtype[np.generic],
@@ -185,8 +185,12 @@ def reopen(
     checks: Sequence[Check] = (),
 ) -> Strided:
     """These bytes of a file, mapped for reading."""
+    status = os.stat(path)
+    key = os.path.abspath(path), status.st_dev, status.st_ino, status.st_size
+    memory = _OPEN.get(key)  # one map of a file for all, as each keeps a descriptor
     try:
-        memory = _opened(path)
+        if memory is None:
+            memory = _OPEN[key] = np.memmap(path, mode="r")
         array = _viewed(memory, shape, dtype, offset, strides)
     except (TypeError, ValueError) as error:
         raise ValueError(
@@ -199,13 +203,3 @@ def reopen(
             "restore the file, or build the dataset again"
         )
     return array
-
-
-def _opened(path: str) -> Bytes:
-    """One map of a file for all that use it, as each map keeps a descriptor."""
-    status = os.stat(path)
-    key = os.path.abspath(path), status.st_dev, status.st_ino, status.st_size
-    memory = _OPEN.get(key)
-    if memory is None:
-        memory = _OPEN[key] = np.memmap(path, mode="r")
-    return memory

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
+from toolz import concat
 
 from .._base.attributes import in_dict
 from .._base.libraries import Extensible, TypeTest, any_of, per_type
@@ -310,13 +311,10 @@ def copied(tree: Tree) -> Tree:
 def with_lists_copied(batch: Tree) -> Tree:
     """A batch's arrays are new, but its lists may hold the dataset's own objects."""
     leaves, assemble = flatten(batch)
-    if not any(map(_is_list_of_objects, leaves.values())):
+    lists = (leaf for leaf in leaves.values() if type(leaf) is list)
+    if ATOMS.issuperset(map(type, concat(lists))):
         return batch
     return assemble([copied(x) if type(x) is list else x for x in leaves.values()])
-
-
-def _is_list_of_objects(leaf: Tree) -> bool:
-    return type(leaf) is list and not ATOMS.issuperset(map(type, leaf))
 
 
 def _copied_leaf(leaf: Tree) -> Tree:

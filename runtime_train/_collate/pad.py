@@ -27,12 +27,7 @@ from .._base.indices import Indices, Mask, Order
 from .._base.refusal import Path, Refusal, deeper
 from .._base.stored import stored
 from .protocol import Column, Group, Reader, Side, Table
-from .stack import (
-    Fields,
-    Stacking,
-    split_fields,
-    stack_field,
-)
+from .stack import Fields, Stacking, split_fields, stack_field
 
 Fill: TypeAlias = complex | np.number[Any] | np.bool_ | Mapping[Any, "Fill"]
 OwnFill: TypeAlias = complex | dict[Hashable, "OwnFill"]

@@ -52,9 +52,7 @@ class Column(Indexed[Tree]):
 
     row_bytes: int  # about how much memory a row takes
     layout: Hashable  # equal for columns whose rows can share a batch
-    gather_key: Hashable = (
-        None  # equal for those that one `gatherer` reads, if any does
-    )
+    gather_key: Hashable = None  # equal for those that one `gatherer` reads, if any
     batch_type: type = object  # that of `batch`, if it is cheap to join several
     has_lengths = False  # whether its rows are NumPy sequences, which `items` reads
     has_objects = False  # whether its rows hold objects that are not copied

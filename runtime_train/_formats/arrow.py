@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from importlib import import_module
 from itertools import groupby
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
+from .._arrays.conversion import array_of, as_objects
 from .._arrays.frameworks import Gather, Host, stretches_of
-from .._arrays.intake import array_of, as_objects
 from .._arrays.memory import Map
 from .._arrays.trees import Tree, by_field
 from .._base.display import brief
@@ -28,10 +27,9 @@ from .._base.refusal import MISSING, Refusal
 from .._base.stored import Reduced
 from .._collate.protocol import Column
 from .._order.epoch import Computed
+from .._storage.array_columns import Dense, Ragged, Uniform, column_of
 from .._storage.chain import Joined
 from .._storage.columns import columns_of
-from .._storage.dense import Dense, Uniform, column_of
-from .._storage.ragged import Ragged
 from .._storage.samples import items_of
 from .._storage.source import require_map_style
 
@@ -110,9 +108,8 @@ def _by_name(names: list[str], columns: list[Foreign], used: Order) -> dict[str,
     if len(set(names)) < len(names):
         problem = f"a repeated name in {brief(names)}"
         raise Refusal([(None, problem)], "give each column a name of its own")
-    return by_field(
-        partial(of_arrow, used=used), dict(zip(names, columns, strict=True))
-    )
+    fields = dict(zip(names, columns, strict=True))
+    return by_field(lambda column: of_arrow(column, used), fields)
 
 
 def _require_no_nulls(column: Foreign, rows: Order) -> None:
@@ -161,7 +158,7 @@ def _unnested(lists: Foreign) -> tuple[Foreign, Host]:
 
 def _is_list(kind: Foreign) -> bool:
     """Whether this type's values are lists that lie end to end."""
-    pa = pyarrow()
+    pa, kind = pyarrow(), getattr(kind, "storage_type", kind)
     return type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
@@ -223,7 +220,7 @@ def _of_numbers(column: Foreign) -> Column | None:
     sizes = np.array([len(chunk) for chunk in chunks], np.intp)
     shape: tuple[int, ...] = ()
     lengths = None
-    while _is_list(_storage(chunks[0].type)):
+    while _is_list(chunks[0].type):
         kind = chunks[0].type
         levels = [_unnested(getattr(chunk, "storage", chunk)) for chunk in chunks]
         chunks = [items for items, _ in levels]
@@ -245,15 +242,11 @@ def _of_numbers(column: Foreign) -> Column | None:
     return parts[0] if len(parts) == 1 else Joined(parts)
 
 
-def _storage(kind: Foreign) -> Foreign:
-    return getattr(kind, "storage_type", kind)
-
-
 def _dtype_within(kind: Foreign) -> Dtype | None:
     """The dtype of the values inside any lists, if NumPy has one that means as much."""
     types = pyarrow().types
-    while _is_list(_storage(kind)):
-        kind = _storage(kind).value_type
+    while _is_list(kind):
+        kind = cast(Foreign, getattr(kind, "storage_type", kind)).value_type
     if types.is_dictionary(kind):
         kind = kind.value_type
     is_number = types.is_integer(kind) or types.is_floating(kind)
@@ -275,9 +268,7 @@ def _axes(kind: Foreign, lengths: list[Host]) -> tuple[int, ...] | None:
     if hasattr(kind, "list_size"):
         return (kind.list_size,)
     ends = {int(end(each)) for each in lengths if len(each) for end in (np.min, np.max)}
-    if len(ends) > 1:
-        return None
-    return (max(ends, default=0),)
+    return None if len(ends) > 1 else (max(ends, default=0),)
 
 
 def _as_numpy_has(chunks: list[Foreign]) -> list[Foreign]:
@@ -297,33 +288,29 @@ def _as_numpy_has(chunks: list[Foreign]) -> list[Foreign]:
     return _as_numpy_has(list(slices))
 
 
-class _Place(NamedTuple):
-    memory: Foreign  # a buffer that is part of no other
-    start: int  # in bytes
-    size: int  # in rows
-
-
 def _spans(chunks: list[Foreign], dtype: Dtype, sizes: Indices) -> list[Span]:
-    def view_key(place: _Place) -> tuple[int, int, int]:
-        return place.memory.address, place.memory.size, place.start % dtype.itemsize
+    def view_key(at: int) -> tuple[int, int, int]:
+        return memories[at].address, memories[at].size, starts[at] % dtype.itemsize
 
+    memories, offsets = zip(*map(_place, chunks), strict=True)
+    starts = np.array(offsets)
     spans = []
-    for (_, end, skip), group in groupby(map(_place, chunks, sizes), view_key):
-        memories, starts, rows = zip(*group, strict=True)
+    for (_, end, skip), group in groupby(range(len(chunks)), view_key):
+        ats = list(group)
         count = (end - skip) // dtype.itemsize
-        values = np.frombuffer(memories[0], dtype, count, skip)
-        spans.append(Span(values, np.array(starts) // dtype.itemsize, np.array(rows)))
+        values = np.frombuffer(memories[ats[0]], dtype, count, skip)
+        spans.append(Span(values, starts[ats] // dtype.itemsize, sizes[ats]))
     return spans
 
 
-def _place(chunk: Foreign, size: int) -> _Place:
+def _place(chunk: Foreign) -> tuple[Foreign, int]:
+    """The outermost buffer that holds its numbers, and at which byte they start."""
     if not len(chunk):  # which need have no buffer
-        return _Place(pyarrow().py_buffer(b""), 0, size)
+        return pyarrow().py_buffer(b""), 0
     memory = own = chunk.buffers()[1]
     while memory.parent is not None:
         memory = memory.parent
-    start = own.address - memory.address + chunk.offset * chunk.type.byte_width
-    return _Place(memory, start, size)
+    return memory, own.address - memory.address + chunk.offset * chunk.type.byte_width
 
 
 def _uniform(span: Span, shape: tuple[int, ...]) -> Column:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from .._arrays.conversion import holds
+from .._arrays.conversion import array_of, as_array, holds
 from .._arrays.equality import equal
 from .._arrays.frameworks import Host
-from .._arrays.intake import array_of, as_array
 from .._arrays.trees import copy_object, holds_containers
 from .._base.display import brief
 from .._base.libraries import Foreign, any_of, refuse

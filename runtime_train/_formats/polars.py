@@ -1,6 +1,6 @@
 """The frames and series of Polars, which are lent as Arrow's columns."""
 
-from .._arrays.intake import array_of
+from .._arrays.conversion import array_of
 from .._arrays.trees import Tree
 from .._base.libraries import Foreign, any_of
 from .._base.refusal import Refusal

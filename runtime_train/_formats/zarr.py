@@ -4,8 +4,8 @@ from .._arrays.trees import NOT_NODES, Tree
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
+from .._storage.array_columns import OnDisk
 from .._storage.columns import columns_in, columns_of, file_check, unchanged
-from .._storage.dense import OnDisk
 from .._storage.samples import items_of
 from .._storage.source import require_map_style
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from .._arrays.conversion import as_array
 from .._arrays.frameworks import Array
-from .._arrays.intake import as_array
 from .._base.display import brief
 from .._base.indices import Floats, Indices
 from .._base.refusal import Refusal, UnequalLengths

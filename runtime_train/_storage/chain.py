@@ -14,9 +14,8 @@ from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, ranges_from, spread
 from .._base.stored import stored
 from .._collate.protocol import Column, Indexed, Side, Table, Widened
-from .dense import Dense
-from .origins import Origins
-from .store import Selection, Store, excerpt_or_selection
+from .array_columns import Dense
+from .store import Origins, Selection, Store, excerpt_or_selection
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)

@@ -1,8 +1,9 @@
 """`Columns`: samples kept as columns, so that a batch is one gather for each field."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from typing import Self
 
-from .._arrays.intake import Sequences, kept
+from .._arrays.conversion import Sequences, kept
 from .._arrays.trees import Tree, flatten, is_node_type
 from .._base.indices import Indices, Order, evenly_spaced, spread
 from .._base.libraries import Extensible, any_of, refuse
@@ -10,10 +11,8 @@ from .._base.refusal import Path, Refusal, field_name, located
 from .._base.stored import stored
 from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._collate.protocol import Column, Table
-from .dense import Dense, column_of, file_behind
-from .origins import Origins
-from .ragged import Ragged
-from .store import Excerpt, Items, Selection, Store
+from .array_columns import Dense, Ragged, column_of, file_behind
+from .store import Excerpt, Items, Origins, Selection, Store
 from .view import View
 
 _READ_AHEAD_BYTES = 2**20  # a row that is kept pins no more than this
@@ -89,21 +88,19 @@ class Columns(Store[Tree]):
         tree, origins = self._table.assemble(columns), self.origins_of(indices)
         return Excerpt(Columns(tree, origins, self.names), indices, self.size)
 
-    def merged(
-        self, order: Order, other: Store[Tree], other_order: Order
-    ) -> Store[Tree] | None:
-        if not isinstance(other, Columns) or self.table.layout != other.table.layout:
+    def merged(self, ours: Order, other: Self, theirs: Order) -> Store[Tree] | None:
+        if self.table.layout != other.table.layout:
             return None
         columns = []
-        for path, ours in self.table.columns.items():
-            theirs = other.table.columns[path]
-            if isinstance(ours, Dense) and isinstance(theirs, Dense):
-                columns.append(ours.merged(order, theirs, other_order))
-        if len(columns) < len(self._columns) or not all(columns):
-            return None
-        origins = Origins.joined(
-            [self.origins_of(order), other.origins_of(other_order)]
-        )
+        for path, column in self.table.columns.items():
+            second = other.table.columns[path]
+            if not (isinstance(column, Dense) and isinstance(second, Dense)):
+                return None
+            if column.is_lent or second.is_lent:
+                return None
+            both = [column.taken(ours), second.taken(theirs)]
+            columns.append(column_of(column.framework.concatenate(both)))
+        origins = Origins.joined([self.origins_of(ours), other.origins_of(theirs)])
         names = {**self.names, **other.names}
         return Columns(self.table.assemble(columns), origins, names)
 

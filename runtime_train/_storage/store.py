@@ -1,10 +1,13 @@
 """Where samples are kept, and how some of a store's or a column's rows are picked."""
 
 from abc import abstractmethod
+from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter, itemgetter
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
 
 from .._arrays.frameworks import Gather, Host
 from .._arrays.trees import Tree
@@ -13,17 +16,68 @@ from .._base.indices import (
     Inverse,
     Order,
     as_indices,
+    as_ints,
     as_slice,
+    bounds_of,
     compose,
+    concatenated,
+    groups_at,
+    renumbered,
     spread,
 )
 from .._base.refusal import Path
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column, Indexed, Side, Table, Widened
-from .origins import Origins
 
 T_co = TypeVar("T_co", covariant=True)
 Whole = TypeVar("Whole", bound=Indexed[Tree], covariant=True)
+
+
+class Origins(NamedTuple):
+    """Which rows of the original data some samples are made of. It holds no sample."""
+
+    originals: dict[Hashable, range]  # the rows of each, end to end as they were joined
+    rows: Order
+    bounds: Order  # of each sample's rows: a range, if each has one
+
+    @staticmethod
+    def of(size: int, given: "Origins | None") -> "Origins":
+        """Those that a store is given, or else those of a new original."""
+        if given is None:
+            return Origins({object(): range(size)}, range(size), range(size + 1))
+        return Origins(*given)
+
+    @staticmethod
+    def joined(parts: Sequence["Origins"]) -> "Origins":
+        """Those of one or more parts end to end."""
+        originals = dict(parts[0].originals)
+        orders = [parts[0].rows]
+        for part in parts[1:]:
+            sizes = [(key, len(span)) for key, span in part.originals.items()]
+            orders.append(renumbered(part.rows, sizes, originals))
+        rows = concatenated(orders)
+        if all(isinstance(part.bounds, range) for part in parts):
+            return Origins(originals, rows, range(len(rows) + 1))
+        counts = np.concatenate([np.diff(as_indices(part.bounds)) for part in parts])
+        return Origins(originals, rows, bounds_of(counts))
+
+    def pick(self, order: Order) -> "Origins":
+        """Those of these samples."""
+        bounds: Order = range(len(order) + 1)
+        if not isinstance(self.bounds, range):
+            order, counts = groups_at(self.bounds, order)
+            bounds = bounds_of(counts)
+        return Origins(self.originals, compose(self.rows, order), bounds)
+
+    def pairs(self) -> list[tuple[Hashable, int]]:
+        """Each of `rows` as the key of its original, and its row there."""
+        keys = list(self.originals)
+        starts = [span.start for span in self.originals.values()]
+        found = [(bisect_right(starts, row) - 1, row) for row in as_ints(self.rows)]
+        return [(keys[at], row - starts[at]) for at, row in found]
+
+    def __reduce__(self) -> Reduced:
+        return tuple, (list(self),)
 
 
 class Store(Indexed[T_co]):
@@ -56,9 +110,7 @@ class Store(Indexed[T_co]):
         """A store of this size that need hold only these distinct, sorted indices."""
         return self
 
-    def merged(
-        self, order: Order, other: "Store[T_co]", other_order: Order
-    ) -> "Store[T_co] | None":
+    def merged(self, ours: Order, other: Self, theirs: Order) -> "Store[T_co] | None":
         """A copy of these samples and then the other's, if they can be kept as one."""
         return None
 
@@ -108,15 +160,9 @@ class Items(Store[T_co]):
         kept = Items(tuple(self.rows(indices)), self.origins_of(indices))
         return Excerpt(kept, indices, self.size)
 
-    def merged(
-        self, order: Order, other: Store[T_co], other_order: Order
-    ) -> Store[T_co] | None:
-        if not isinstance(other, Items):
-            return None
-        origins = Origins.joined(
-            [self.origins_of(order), other.origins_of(other_order)]
-        )
-        return Items((*self.rows(order), *other.rows(other_order)), origins)
+    def merged(self, ours: Order, other: Self, theirs: Order) -> Store[T_co]:
+        origins = Origins.joined([self.origins_of(ours), other.origins_of(theirs)])
+        return Items((*self.rows(ours), *other.rows(theirs)), origins)
 
 
 class Picks(Indexed[T_co], Generic[Whole, T_co]):
@@ -215,15 +261,7 @@ class Excerpt(Picked[T_co]):
         self.kept = kept  # the name by which held generators are seeded
         self.indices = indices
         if token and hasattr(kept, "origins"):  # how 0.2.0 stored an original's
-            kept.origins = Origins({token: range(size)}, indices)
-
-    def excerpt(self, indices: Indices) -> Store[T_co]:
-        if len(indices) == len(self.indices):
-            return self
-        smaller = self.kept.excerpt(as_indices(self.inner(indices)))
-        if not isinstance(smaller, Excerpt):
-            return self
-        return Excerpt(smaller.kept, indices, self.size)
+            kept.origins = Origins({token: range(size)}, indices, range(kept.size + 1))
 
     def __reduce__(self) -> Reduced:
         return reduced("excerpt", kept=self.kept, indices=self.indices, size=self.size)

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from typing import TypeVar
 
 import numpy as np
@@ -95,7 +97,7 @@ class View(Picked[T_co]):
         if not self.size:
             return other
         _require_same_names([self, other])
-        if self.store is not other.store:
+        if self.store is not other.store and type(self.store) is type(other.store):
             merged = self.store.merged(self.order, other.store, other.order)
             if merged is not None:
                 return View.of(merged)
@@ -170,7 +172,8 @@ def _require_same_names(views: Sequence[View[T]]) -> None:
     first: dict[Path, tuple[Hashable, ...]] = {}
     for path, names in concat(view.store.names.items() for view in views):
         if first.setdefault(path, names) != names:
-            ours, theirs = brief(list(first[path])), brief(list(names))
+            shared = sum(takewhile(bool, map(eq, first[path], names)))
+            ours, theirs = brief([*first[path][shared:]]), brief([*names[shared:]])
             problem = f"the columns {ours} in one part, but {theirs} in another"
             repair = (
                 "select the same from each frame, as in frame[columns], "

@@ -1,7 +1,8 @@
-"""Columns whose rows have one shape: an array in memory, in a map, or in a file."""
+"""The columns that are arrays: in memory, in a map or in a file, and ragged ones."""
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Self, cast
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .._arrays.frameworks import (
     JAX,
     NUMPY,
+    WIDTHS_KEPT,
     Array,
     Gather,
     Host,
@@ -16,15 +18,26 @@ from .._arrays.frameworks import (
     in_native_order,
     is_host_numbers,
     operations,
+    stretches_of,
 )
 from .._arrays.memory import Map, by_path, map_behind
 from .._arrays.trees import Tree, holds_containers, with_new_arrays
 from .._base.display import brief
-from .._base.indices import Indices, Order, as_indices, as_ints, as_slice
+from .._base.indices import (
+    Indices,
+    Order,
+    as_indices,
+    as_ints,
+    as_slice,
+    bounds_of,
+    ranges_from,
+)
 from .._base.libraries import Foreign
 from .._base.refusal import Refusal
 from .._base.stored import Reduced, reduced, stored
-from .._collate.protocol import Column
+from .._collate.protocol import Column, Side, Widened
+
+_NARROWED = 2**16  # so many tokens are worth keeping in fewer bytes
 
 
 class Uniform(Column):
@@ -57,12 +70,11 @@ class Uniform(Column):
             rows: Host = self.batch(order)
             return rows.reshape(len(rows) * self.shape[0], *self.shape[1:])
         cuts = map(slice, starts.tolist(), (starts + lengths).tolist())
-        pieces = list(map(self._piece, as_ints(order), cuts))
+        pieces = [
+            self.row(at)[cut] if self.array is None else self.array[at, cut]
+            for at, cut in zip(as_ints(order), cuts, strict=True)
+        ]
         return in_native_order(np.concatenate(pieces))
-
-    def _piece(self, index: int, cut: slice) -> Array:
-        """Part of a row, which need not be a copy."""
-        return self.row(index)[cut] if self.array is None else self.array[index, cut]
 
 
 def column_of(array: Array, file: Map | None = None) -> "Dense":
@@ -78,13 +90,8 @@ def column_of(array: Array, file: Map | None = None) -> "Dense":
 
 def file_behind(value: object) -> Map | None:
     """The map that an array of any framework lies in, if there is one."""
-    framework = framework_of(value)
-    if framework is None:
-        return None
-    memory = framework.memory(value)
-    if memory is None or not memory.ndim:
-        return None
-    return map_behind(memory)
+    memory = operations(value).memory(value) if framework_of(value) else None
+    return map_behind(memory) if memory is not None and memory.ndim else None
 
 
 @stored("array")
@@ -113,24 +120,23 @@ class Dense(Uniform):
     def excerpt(self, order: Order) -> "Dense | None":
         if not self.in_memory or self._expands(len(order)):
             return None
-        return column_of(self._taken(order))
+        return column_of(self.taken(order))
 
     def _expands(self, count: int) -> bool:
         """Whether so many rows take more memory than all its overlapping ones do."""
         footprint = self.framework.footprint(self.array)
         return footprint < min(count, self.size) * self.row_bytes
 
-    def _taken(self, order: Order) -> Array:
+    def taken(self, order: Order) -> Array:
+        """These rows, which need not be a copy."""
         if isinstance(order, range) and order == range(self.size):
             return self.array
         return self.framework.take(self.array, order)
 
-    def merged(self, order: Order, other: "Dense", other_order: Order) -> Column | None:
-        """A copy of these rows and then the other's, unless either is lent."""
-        if any(each._file or each._expands(each.size) for each in (self, other)):
-            return None
-        both = [self._taken(order), other._taken(other_order)]
-        return column_of(self.framework.concatenate(both))
+    @property
+    def is_lent(self) -> bool:
+        """Whether a copy of its rows would take memory that they do not take now."""
+        return self._file is not None or self._expands(self.size)
 
     def __reduce__(self) -> Reduced:
         host = None
@@ -202,3 +208,117 @@ def row_count(data: Foreign) -> int:
         problem = f"{brief(data)}, which has no axis of rows"
         raise Refusal([(None, problem)], "give it a first axis, or a batch_size")
     return int(data.shape[0])
+
+
+class Ragged(Column):
+    """Row `i` is `lengths[i]` items of a `shape`, from `starts[i]` of flat `values`."""
+
+    has_lengths = True
+
+    def __init__(
+        self,
+        values: Host,
+        starts: Indices,
+        lengths: Indices,
+        shape: tuple[int, ...],
+        narrows: bool = False,
+        as_lists: bool = False,
+    ) -> None:
+        self._dtype = values.dtype
+        self.layout = Ragged, as_lists, NUMPY.label(values), shape
+        if narrows:
+            values = _narrowed(values)
+        self._as_lists = as_lists  # whether a row is read as a list
+        self._values = values
+        self._starts = starts
+        self._lengths = lengths
+        self._shape = shape
+        self._stride = math.prod(shape)
+        self._items = stretches_of(values, shape)
+        self._windows = lru_cache(WIDTHS_KEPT)(
+            lambda width: stretches_of(values, (width, *shape))
+        )
+        count = int(lengths.sum()) * self._stride
+        self.size = len(lengths)
+        self.row_bytes = count * self._dtype.itemsize // max(self.size, 1)
+
+    @staticmethod
+    @stored("ragged")
+    def of(values: Host, lengths: Indices, as_lists: bool = False) -> "Ragged":
+        """The rows whose items lie end to end along the first axis of `values`."""
+        shape = values.shape[1:]
+        starts = bounds_of(lengths * math.prod(shape))[:-1]
+        return Ragged(values.ravel(), starts, lengths, shape, True, as_lists)
+
+    def rows(self, order: Order) -> list[Tree]:
+        if self._as_lists:
+            return [row.tolist() for row in self._lent(order)]
+        return [row.astype(self._dtype) for row in self._lent(order)]
+
+    def _lent(self, order: Order) -> list[Host]:
+        """These rows as views of the values."""
+        values, indices = self._values, as_indices(order)
+        starts, lengths = self._starts[indices], self._lengths[indices]
+        stops = starts + lengths * self._stride
+        rows = list(
+            map(values.__getitem__, map(slice, starts.tolist(), stops.tolist()))
+        )
+        if not self._shape:
+            return rows
+        pairs = zip(rows, lengths.tolist(), strict=True)
+        return [row.reshape(length, *self._shape) for row, length in pairs]
+
+    def lengths(self, order: Order) -> Indices:
+        return self._lengths[as_indices(order)]
+
+    def items(self, order: Order, starts: Indices | None, lengths: Indices) -> Host:
+        firsts = self._starts[as_indices(order)]
+        if starts is not None:
+            firsts += starts * self._stride
+        items = self._items(ranges_from(firsts, lengths, self._stride))
+        return items.astype(self._dtype, copy=False)
+
+    def widened(self, order: Order, side: Side) -> Widened:
+        edges = self._starts[as_indices(order)]
+        if side == "left":
+            edges += self.lengths(order) * self._stride
+
+        def read(cut: slice, width: int) -> Host | None:
+            starts = edges[cut]
+            if side == "left":
+                starts = starts - width * self._stride
+                if starts[starts.argmin()] < 0:  # which would count from the end
+                    return None
+            try:
+                return self._windows(width)(starts)
+            except IndexError:  # a window reaches past the last value
+                return None
+
+        return read
+
+    def excerpt(self, order: Order) -> "Ragged":
+        return Ragged.of(self._end_to_end(order), self.lengths(order), self._as_lists)
+
+    def _end_to_end(self, order: Order) -> Host:
+        """`items` of whole rows, with no index made for each item."""
+        return np.concatenate([self.no_items(), *self._lent(order)], dtype=self._dtype)
+
+    def __reduce__(self) -> Reduced:
+        lengths = self._lengths
+        bounds = bounds_of(lengths) * self._stride
+        if np.array_equal(self._starts, bounds[:-1]):
+            values = self._values[: bounds[-1]].reshape(lengths.sum(), *self._shape)
+            values = values.astype(self._dtype, copy=False)
+        else:
+            values = self._end_to_end(range(self.size))
+        return reduced(
+            "ragged", values=values, lengths=lengths, as_lists=self._as_lists
+        )
+
+
+def _narrowed(values: Host) -> Host:
+    """Tokens in as few bytes as hold them, as a gather mostly waits for memory."""
+    if values.dtype.kind not in "iu" or len(values) < _NARROWED or values.min() < 0:
+        return values
+    narrow = np.min_scalar_type(values.max())
+    return values.astype(narrow) if narrow.itemsize < values.itemsize else values
