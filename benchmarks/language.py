@@ -216,9 +216,11 @@ def _changes():
         "windows of 256 tokens": windows(tokens, 256, 1)[:size],
         "rows of 16 floats": Dataset.of_arrays(rows),
     }.items():
-        run = Run(DataLoader(dataset, 256, shuffle=True), stack, epochs=10**3)
+        loader = DataLoader(dataset, 256, shuffle=True)
+        # Two runs, as a changed one would share its shuffles with the original.
+        run, other = (Run(loader, stack, epochs=10**3) for _ in range(2))
         epochs = (
-            partial(_read_on, (step.batch for step in each), run.loader.num_batches)
-            for each in (run.then(0, without=left_out), run)
+            partial(_read_on, (step.batch for step in each), loader.num_batches)
+            for each in (run.then(0, without=left_out), other)
         )
         compare(f"An epoch of 10,000,000 {name}, without a million", *epochs)
