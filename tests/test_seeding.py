@@ -100,3 +100,18 @@ def test_an_accelerator_is_seeded_and_put_back_only_once_it_is_in_use(device):
     before = generator.get_state()
     assert call_seeded(1, draw) == first != call_seeded(2, draw)
     assert torch.equal(generator.get_state(), before)
+
+
+@pytest.mark.parametrize("bits", [np.random.MT19937, np.random.PCG64])
+@pytest.mark.parametrize("normals", [0, 1, 2, 243])
+def test_numpys_generator_is_put_back_with_any_cached_normal(bits, normals):
+    def draws(between):
+        np.random.set_bit_generator(bits(1))
+        np.random.randn(normals)
+        between()
+        return np.random.randn(700).tolist()
+
+    original = np.random.get_bit_generator()
+    same = draws(lambda: call_seeded(5, np.random.randn)) == draws(int)
+    np.random.set_bit_generator(original)
+    assert same

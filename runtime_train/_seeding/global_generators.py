@@ -46,32 +46,44 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Snapshot:
-    """Where the generators are. NumPy's is kept whole, so must be swapped out."""
+    """Where the generators were. Taking it may move NumPy's, until it is restored."""
 
     def __init__(self) -> None:
         self.python = random.getstate()
         self.bit_generator = get_bit_generator()
-        self.numpy: Any = np.random.get_state(legacy=False)
+        self.numpy = _numpy_state()
         self.torch = [(each, each.get_state()) for each in _torch_generators()]
 
     def restore(self) -> None:
         random.setstate(self.python)
         set_bit_generator(self.bit_generator)
-        if self.numpy["has_gauss"]:  # a swap drops the cached normal
-            np.random.set_state(self.numpy)
+        np.random.set_state(self.numpy)
         for generator, state in self.torch:
             generator.set_state(state)
 
 
+def _numpy_state() -> Any:
+    """For `set_state`. With MT19937, `get_state` takes four times as long as this."""
+    bits = _numpy_bits()
+    if isinstance(bits, str):
+        return np.random.get_state(legacy=False)
+    *key, position = memoryview(bits).cast("I").tolist()
+    normal = np.random.standard_normal()
+    was_cached = _numpy_bits() == bits
+    return "MT19937", key, position, was_cached, normal if was_cached else 0.0
+
+
+def _numpy_bits() -> bytes | str:
+    bits = get_bit_generator()
+    if type(bits) is np.random.MT19937:
+        return ctypes.string_at(bits.ctypes.state_address, _MT19937_BYTES)
+    return repr(bits.state)
+
+
 def global_marks() -> list[object]:
     """Values that change when a global generator moves. They are quick to read."""
-    bits = get_bit_generator()
-    if type(bits) is np.random.MT19937:  # whose `state` takes 40 microseconds
-        numpy: object = ctypes.string_at(bits.ctypes.state_address, _MT19937_BYTES)
-    else:
-        numpy = repr(bits.state)
     tensors = [each.get_state().numpy().tobytes() for each in _torch_generators()]
-    return [random.getstate(), numpy, *tensors]
+    return [random.getstate(), _numpy_bits(), *tensors]
 
 
 def _torch_generators() -> list[Any]:

@@ -4,6 +4,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -144,11 +145,11 @@ class Seeder:
 
     def call(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
         """`f(*arguments)` with every generator seeded, and then put back."""
-        return self._call(seed, lambda: call_seeded(seed, f, *arguments))
+        return self._call(seed, partial(call_seeded, seed, f, *arguments))
 
     def call_on_thread(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
         """`call`, but a draw from a global generator is a `GeneratorsNeededError`."""
-        return self._call(seed, lambda: call_unseeded(f, *arguments))
+        return self._call(seed, partial(call_unseeded, f, *arguments))
 
     def watch(self, f: Callable[..., T], *arguments: object) -> T:
         """`f(*arguments)` with nothing seeded, noting whether it draws."""
@@ -162,6 +163,9 @@ class Seeder:
             held = self._held = HeldGenerators(self._owner)
         self.has_drawn = (global_marks(), held.marks()) != before
         return result
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Seeder, (self._owner,)
 
     def _call(self, seed: int, f: Callable[[], T]) -> T:
         if self._held is not None:

@@ -1,66 +1,55 @@
 """Building one batch, in the training process or in a worker."""
 
-from typing import Generic, NamedTuple, Protocol, TypeVar
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from .._arrays.trees import Tree
 from .._base.refusal import explain
 from .._seeding.held_generators import Seeder
 from .position import HasDigest
 
-Task = TypeVar("Task")
-Task_contra = TypeVar("Task_contra", contravariant=True)
 
-
-class Job(NamedTuple, Generic[Task]):
+class Job(NamedTuple):
     """One batch of an epoch."""
 
-    task: Task  # all that a worker is told
+    task: Any  # all that a worker is told
     step: int
     is_last: bool
     order: HasDigest | None = None
 
 
-class BatchMaker(Protocol[Task_contra]):
-    """Makes a loader's batches. It goes to each worker once."""
+class BatchMaker:
+    """Makes the batch of a task. It goes to each worker once.
 
-    @property
-    def dataset(self) -> object:
-        """What `get_worker_info().dataset` is."""
+    If it has `seed_of`, it seeds every generator for each batch. If not, it watches
+    them. `users_code` is all that could draw from one, and `dataset` is what a worker's
+    `get_worker_info()` shows. Workers are kept only for as long as `version` holds.
+    """
 
-    @property
-    def version(self) -> object:
-        """Changes when workers that hold an earlier one would go wrong."""
+    def __init__(
+        self,
+        make: Callable[[Any], Tree],
+        seed_of: Callable[[Any], int] | None,
+        users_code: tuple[object, ...],
+        dataset: object,
+        version: object = None,
+    ) -> None:
+        self._make, self.seed_of = make, seed_of
+        self.users_code, self.dataset = users_code, dataset
+        self.version = version, seed_of is None
+        self.seeder = Seeder(users_code)
 
-    @property
-    def users_code(self) -> tuple[object, ...]:
-        """The data and the functions that could draw random numbers, if any could."""
-
-    def seed(self, task: Task_contra, /) -> int:
-        """A seed below 2**31 for the code that makes this batch."""
-
-    def build(self, task: Task_contra, /) -> Tree:
-        """The batch."""
-
-
-class SeededMaker(Generic[Task]):
-    """Seeds every generator for each batch if the loader replays, or else watches."""
-
-    def __init__(self, maker: BatchMaker[Task], replays: bool) -> None:
-        self.maker, self.replays = maker, replays
-        self.version = maker.version, replays
-        self.seeder = Seeder(maker.users_code)
-        self._may_draw = bool(maker.users_code)
-
-    def build(self, task: Task, on_main_thread: bool = True) -> Tree:
+    def build(self, task: object) -> Tree:
         """The batch. Off the main thread, it may raise `GeneratorsNeededError`."""
-        build = self.maker.build
+        if not self.users_code:
+            return self._make(task)
         try:
-            if not self._may_draw:
-                return build(task)
-            if not self.replays:
-                return self.seeder.watch(build, task)
-            call = self.seeder.call if on_main_thread else self.seeder.call_on_thread
-            return call(self.maker.seed(task), build, task)
+            if self.seed_of is None:
+                return self.seeder.watch(self._make, task)
+            if threading.current_thread() is threading.main_thread():
+                return self.seeder.call(self.seed_of(task), self._make, task)
+            return self.seeder.call_on_thread(self.seed_of(task), self._make, task)
         except StopIteration as error:
             explain(error, "by a dataset or a collate")
             raise

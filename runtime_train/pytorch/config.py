@@ -13,8 +13,6 @@ from torch.utils import data
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
 from .._base.display import brief
-from .._base.indices import Order
-from .._collate.protocol import Reader, Table
 from .._order.shard import Idle, Shard
 from .._run.run import Run
 from .._storage.source import MapStyle
@@ -25,7 +23,7 @@ from .engine import engine_of
 from .loader import TorchLoader
 from .run_backend import RunBackend, with_loader
 from .sampling import AnySampler
-from .tensors import tensor_rows
+from .tensors import CollateTensors, tensor_rows
 from .trainers import callers
 from .workers import WorkerOptions
 
@@ -148,7 +146,7 @@ def _samples(dataset: Any) -> tuple[Dataset[Any], Callable[[list[Any]], Tree]]:
     """The data as a `Dataset`, with the collate that gives PyTorch's batches of it."""
     if isinstance(dataset, Dataset):
         return dataset, data.default_collate
-    rows = tensor_rows(dataset, joined=False)  # stored states know a join as a source
+    rows = tensor_rows(dataset, joins=False)  # stored states know a join as a source
     if rows is not None:
         return rows, _CollateTensors()
     is_tuple = type(dataset) is tuple and dataset
@@ -160,16 +158,8 @@ def _samples(dataset: Any) -> tuple[Dataset[Any], Callable[[list[Any]], Tree]]:
     return Dataset.of_source(dataset), data.default_collate
 
 
-@attrs.frozen
-class _CollateTensors:
-    """PyTorch's collate, for samples that are tuples of tensors."""
-
-    def __call__(self, samples: list[Tree]) -> Tree:
-        return data.default_collate(samples)
-
-    def gatherer(self, table: Table, order: Order) -> Reader:
-        gather = table.group.gatherer(order)
-        return lambda cut: list(gather(cut))
+class _CollateTensors(CollateTensors):
+    """Pickles name it here."""
 
 
 def _dotted(

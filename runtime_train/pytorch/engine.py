@@ -1,5 +1,6 @@
 """What the three loaders share: a seed, a position, and the passes that move it."""
 
+import copy
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -11,7 +12,7 @@ from .._arrays.trees import Tree
 from .._checkpoint.sealed import Checkpoint
 from .._order.seeds import derive_seed
 from . import ranks
-from .building import BatchMaker, Job, SeededMaker, Task
+from .building import BatchMaker, Job
 from .loops import Loop, is_in_body, loops_asking
 from .position import Place, Position, Start
 from .seeding import draw_seed
@@ -25,14 +26,14 @@ _INNER = -1  # the turn of a pass that never moves the position
 class PassHook(Protocol):
     """What a trainer does during one pass."""
 
-    def deliver(self, job: Job[Any], batch: Tree) -> Tree:
+    def deliver(self, job: Job, batch: Tree) -> Tree:
         """The batch as the loop gets it."""
 
     def close(self) -> None:
         """The pass is over."""
 
 
-class Backend(Protocol[Task]):
+class Backend(Protocol):
     """What differs between the loaders. A seed of `None` means not to replay."""
 
     @property
@@ -56,7 +57,7 @@ class Backend(Protocol[Task]):
 
     def epoch(
         self, seed: int | None, start: Place, inner_seed: int | None
-    ) -> tuple[BatchMaker[Task], Iterator[Job[Task]]]:
+    ) -> tuple[BatchMaker, Iterator[Job]]:
         """The rest of an epoch. An inner pass must disturb no other."""
 
     def hook(self) -> PassHook | None: ...
@@ -69,7 +70,7 @@ class Backend(Protocol[Task]):
         """A state's seed and place, or a `ResultError`. `seed` is the loader's own."""
 
 
-B = TypeVar("B", bound=Backend[Any])
+B = TypeVar("B", bound=Backend)
 
 
 class Engine(Generic[B]):
@@ -95,10 +96,10 @@ class Engine(Generic[B]):
         self.position = position
         self.driver: Callable[[Pass], Place | None] | None = None
         self.passes: weakref.WeakSet[Pass] = weakref.WeakSet()
-        self.last: tuple[Job[Any], Start] | None = None
-        self.last_outer: tuple[Job[Any], Start] | None = None
-        self.resting: BatchQueue[Any] | None = None  # persistent workers
-        self._seed, self._seed_is_final = seed, seed_is_given
+        self.last: tuple[Job, Start] | None = None
+        self.last_outer: tuple[Job, Start] | None = None
+        self.resting: BatchQueue | None = None  # persistent workers
+        self.seed_so_far, self._seed_is_final = seed, seed_is_given
         self._epoch_loops = 0
         self._is_compared = False
         if not is_copy:
@@ -107,11 +108,11 @@ class Engine(Generic[B]):
     def copied(self) -> dict[str, Any]:
         """The arguments that make a copy's engine. They are a stored format."""
         return {
-            "seed": self._seed if ranks.name_of(self) is None else self.seed,
+            "seed": self.seed_so_far if ranks.name_of(self) is None else self.seed,
             "seed_is_given": self.seed_is_given,
             "replays": self.replays,
             "has_drawn": self.has_drawn,
-            "position": self.position.copied(),
+            "position": copy.copy(self.position),
             "is_copy": ranks.size() > 1,  # which one rank may make alone
         }
 
@@ -125,14 +126,9 @@ class Engine(Generic[B]):
         if not self._seed_is_final and (name := ranks.name_of(self)):
             # In a fixed order, ranks need not be in step, and rank 0 may have ended.
             with suppress(*[] if self.backend.order_varies else [RuntimeError]):
-                self._seed = ranks.published(name)
+                self.seed_so_far = ranks.published(name)
             self._seed_is_final = True
         return self._drawn()
-
-    @property
-    def seed_so_far(self) -> int | None:
-        """The seed, with none drawn and no rank asked."""
-        return self._seed
 
     def replay(self, generator: torch.Generator | None = None) -> None:
         """Replay from now on. `generator` stands in for the global one."""
@@ -145,11 +141,8 @@ class Engine(Generic[B]):
     def take_seed(self, seed: int) -> None:
         """Replay from this seed, unless the loader was given one."""
         if not self.seed_is_given:
-            self._seed, self._seed_is_final = seed, True
+            self.seed_so_far, self._seed_is_final = seed, True
         self.replay()
-
-    def shared_kind(self) -> str | None:
-        return self.backend.shared_kind()
 
     def offer_seed(self) -> None:
         if self.replays and not self.seed_is_given and (name := ranks.name_of(self)):
@@ -158,9 +151,9 @@ class Engine(Generic[B]):
                 ranks.publish(name, seed)
 
     def _drawn(self, default: torch.Generator | None = None) -> int:
-        if self._seed is None:
-            self._seed = draw_seed(self.backend.generator or default)
-        return self._seed
+        if self.seed_so_far is None:
+            self.seed_so_far = draw_seed(self.backend.generator or default)
+        return self.seed_so_far
 
     def comparisons(self, start: Start) -> list[Iterator[None]]:
         """What to check against the other ranks during a pass that begins so."""
@@ -170,11 +163,11 @@ class Engine(Generic[B]):
         checks = []
         if not self._is_compared:
             self._is_compared = True
-            given = {"given seed": self._seed if self.seed_is_given else None}
-            checks.append(ranks.compare_loaders(name, self.backend.facts() | given))
+            given = {"given seed": self.seed_so_far if self.seed_is_given else None}
+            checks.append(ranks.compare_loaders(name, given | self.backend.facts()))
         epoch, step, _ = start.place
         if epoch not in (start.suggested, self.position.last_number):
-            facts = {"epoch": epoch, "first batch": step, "seed": self._seed}
+            facts = {"epoch": epoch, "first batch": step, "seed": self.seed_so_far}
             checks.append(ranks.compare_starts(name, facts))
         return checks
 
@@ -283,7 +276,7 @@ class Engine(Generic[B]):
 
     def load(self, state: Mapping[str, Any], same_data: bool = True) -> None:
         """Go on from a state. Raises `ResultError` if it does not fit."""
-        seed, place = self.backend.read(state, self._seed, same_data)
+        seed, place = self.backend.read(state, self.seed_so_far, same_data)
         if state.get("replays", True):
             self.take_seed(seed)
         self.has_drawn = False
@@ -321,7 +314,7 @@ class Pass:
         self._place = place
         self._start: Start | None = None
         self._made_after = engine.last_outer
-        self._queue: BatchQueue[Any] | None = None
+        self._queue: BatchQueue | None = None
         self._hook: PassHook | None = None
         self._comparisons: list[Iterator[None]] = []
         self._has_new_caller = True
@@ -351,14 +344,26 @@ class Pass:
                 engine.position = engine.position.count_peek()
             raise
         # Move first: a trainer saves during the step, and may never ask again.
-        if job.is_last:
-            self._move(start, Place(start.place.epoch + 1, 0, job.order))
-        else:
-            self._move(start, Place(start.place.epoch, job.step + 1, job.order))
+        _, step, is_last, order = job
+        epoch, position = start.place.epoch, engine.position
+        reached = (
+            Place(epoch + 1, 0, order) if is_last else Place(epoch, step + 1, order)
+        )
+        self.before, self.reached = self.reached, reached
         engine.last = job, start
         engine.has_drawn |= queue.maker.seeder.has_drawn
-        if start.turn != _INNER:
+        if start.turn != position.turn:
+            self._is_under_way = self._is_beside_another
+        elif self._may_be_peek:
+            self._may_be_peek = False
+            engine.position = position.first_batch(start, reached)
             engine.last_outer = engine.last
+        else:
+            self._is_under_way = True
+            engine.position = position.later_batch(start, reached)
+            engine.last_outer = engine.last
+        for comparison in self._comparisons:
+            next(comparison, None)
         return batch if self._hook is None else self._hook.deliver(job, batch)
 
     def __len__(self) -> int:
@@ -445,32 +450,17 @@ class Pass:
         engine = self.engine
         backend, seed = engine.backend, engine.seed
         maker, jobs = backend.epoch(seed, place, inner_seed)
-        seeded, queue = SeededMaker(maker, engine.replays), engine.resting
-        if queue is not None and queue.maker.version == seeded.version:
+        queue = engine.resting
+        if queue is not None and queue.maker.version == maker.version:
             engine.resting = None
         else:
-            queue = BatchQueue(seeded, backend.options)
+            queue = BatchQueue(maker, backend.options)
         generator = getattr(self.loader, "generator", None)
         if seed is not None:
             numbers = seed, place.epoch, ranks.rank()
             generator = own_generator(derive_seed("workers", *numbers))
         queue.start(jobs, generator)
         self._queue, self.reached = queue, place
-
-    def _move(self, start: Start, reached: Place) -> None:
-        engine = self.engine
-        position = engine.position
-        self.before, self.reached = self.reached, reached
-        if start.turn != position.turn:
-            self._is_under_way = self._is_beside_another
-        elif self._may_be_peek:
-            self._may_be_peek = False
-            engine.position = position.first_batch(start, reached)
-        else:
-            self._is_under_way = True
-            engine.position = position.later_batch(start, reached)
-        for comparison in self._comparisons:
-            next(comparison, None)
 
     def _finish(self, start: Start) -> None:
         engine, reached = self.engine, self.reached
@@ -490,7 +480,7 @@ class Pass:
         self._queue = self._hook = self.owner = None
         if start is not None and not self.loops:  # a `for` that breaks used its batch
             engine.position = engine.position.drop_peek(start)
-        if engine.last is not None and engine.last[1] is start:
+        if engine.last and engine.last[1] is start and start.turn == _INNER:
             engine.last = engine.last_outer or engine.last
         self.loops = []
         if hook is not None:

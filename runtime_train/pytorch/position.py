@@ -152,8 +152,9 @@ class Position(NamedTuple):
         """A pass has gone on past its first batch, to `reached`."""
         if self.peek is not None and self._is_peek(start):
             return self.count_peek().later_batch(start, reached)
-        # Once a batch, so not by `_replace`, which takes three times as long.
-        moved = Position(reached, start.place.epoch, 0, None, False, *self[5:])
+        # This is done for every batch, and `_replace` takes five times as long.
+        first_five = reached, start.place.epoch, 0, None, False
+        moved = tuple.__new__(Position, first_five + self[5:])
         return moved if reached.step else moved._at_end(start)
 
     def _is_peek(self, start: Start) -> bool:
@@ -166,11 +167,6 @@ class Position(NamedTuple):
         if start.is_numbered:
             served = _with(served, start.place.epoch)
         return self._replace(following=following, served=served)
-
-    def copied(self) -> "Position":
-        """One that goes on as a state saved now would."""
-        epoch, step, order = self.saved
-        return _loaded(epoch, step, None if order is None else order.digest)
 
     def __reduce__(self) -> Reduced:
         epoch, step, order = self.saved

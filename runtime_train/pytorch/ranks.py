@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
-from typing import Protocol
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from torch import distributed
@@ -33,8 +33,7 @@ _OTHER_START = (
 class Shareable(Protocol):
     """A loader that ranks may share."""
 
-    def shared_kind(self) -> str | None:
-        """Loaders of one kind are paired in the order that they were built."""
+    backend: Any  # those of one `shared_kind` are paired in the order they were built
 
     def offer_seed(self) -> None:
         """Draw its seed, and publish it from rank 0."""
@@ -68,7 +67,7 @@ def name_of(loader: Shareable) -> str | None:
     if size() == 1:
         return None
     if loader not in _names:
-        kinds = {each: each.shared_kind() for each in list(_unnamed)}
+        kinds = {each: each.backend.shared_kind() for each in list(_unnamed)}
         shared = {each: kind for each, kind in kinds.items() if kind is not None}
         for each, kind in shared.items():
             del _unnamed[each]

@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex, TypeVar
 import attrs
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils import data
 
 from .._base.arguments import natural
@@ -18,12 +19,30 @@ from ..loader import DataLoader
 from .engine import ENGINE, Engine, Pass, engine_of
 from .replaying import Replaying
 from .run_backend import endless
-from .sampler_backend import KeyedStep, SamplerBackend
+from .sampler_backend import SamplerBackend
 from .sampler_copies import EpochListener, copied_sampler, layers
 from .sampler_epochs import SamplerEpochs, as_given, length_of
 from .trainers import hooks
 
 T_co = TypeVar("T_co", covariant=True)
+
+
+@attrs.frozen
+class KeyedStep:
+    """A batch that a `ReplayDataLoader` handed out, in the words of `Step`."""
+
+    number: int
+    epoch: int
+    index: int
+    ends_epoch: bool
+    indices: tuple[Any, ...]  # the keys of its samples
+    seed: int  # below 2**31, and fixed by the loader's seed, its place and its keys
+    weight: float = 1.0  # as a sampler gives each rank batches of its own
+
+    @property
+    def mask(self) -> NDArray[np.bool_]:
+        """True for each row."""
+        return np.ones(len(self.indices), bool)
 
 
 class ReplayDataLoader(Replaying, hooks.Preparable, data.DataLoader[T_co]):
@@ -107,8 +126,11 @@ class ReplayDataLoader(Replaying, hooks.Preparable, data.DataLoader[T_co]):
         engine = engine_of(self)
         if engine.last is None:
             return None
-        (job, start), backend = engine.last, engine.backend
-        return KeyedStep(start.place.epoch, job, backend.sampler, backend.is_batched)
+        (task, index, is_last, _), start = engine.last
+        epoch, keys = start.place.epoch, as_given(task.keys)
+        number = epoch * (length_of(self) or 0) + index
+        indices = tuple(keys) if engine.backend.is_batched else (keys,)
+        return KeyedStep(number, epoch, index, is_last, indices, task.seed())
 
     @property
     def run(self) -> Run[Any]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
@@ -17,7 +18,7 @@ from .._run.arguments import Window
 from .._run.pipeline import BatchRows, Builder
 from .._run.run import Run
 from .._run.step import Step, rows_of
-from .building import Job, SeededMaker
+from .building import BatchMaker, Job
 from .engine import PassHook
 from .position import Place
 from .tensors import as_tensors
@@ -133,7 +134,7 @@ class RunBackend:
 
     def epoch(
         self, seed: int | None, start: Place, inner_seed: int | None
-    ) -> tuple["RunMaker", Iterator[Job[StepTask]]]:
+    ) -> tuple[BatchMaker, Iterator[Job]]:
         run, epoch, shown = self.run(seed), start.epoch, self.numbers
         if inner_seed is not None:
             shown = range(sys.maxsize)
@@ -141,12 +142,15 @@ class RunBackend:
                 run = with_loader(run, seed=inner_seed)
                 if run.sampler is None and not run._changes:
                     epoch = 0  # as Lean's shuffle takes longer with each
-        maker = RunMaker(run, self._dataset)
-        build = SeededMaker(maker, seed is not None).build
+        builder, users_code = run._builder, _users_code(run)
+        seed_of = None if seed is None else partial(_seed, builder)
+        version = run.loader.seed, run.shard
+        make = partial(_build, builder)
+        maker = BatchMaker(make, seed_of, users_code, self._dataset, version)
         whole = run._phases.epoch_steps(epoch)
         first = max(whole.start + start.step, shown.start)
         steps = run._steps(range(first, min(whole.stop, shown.stop)))
-        return maker, _jobs(steps, whole, build)
+        return maker, _jobs(steps, whole, maker.build)
 
     def hook(self) -> PassHook | None:
         return hooks.hook_for_a_run(self.given.idle in ("pad", "fill"))
@@ -169,39 +173,33 @@ class RunBackend:
 
 def _jobs(
     steps: Iterator[Step[Tree]], epoch: range, build: Callable[[BatchRows], Tree]
-) -> Iterator[Job[StepTask]]:
+) -> Iterator[Job]:
     for step in steps:
         number = step.number
         yield Job(StepTask(step, build), number - epoch.start, number + 1 == epoch.stop)
 
 
-class RunMaker:
-    """Makes a run's batches, with numeric arrays as tensors."""
+def _users_code(run: Run[Tree]) -> tuple[object, ...]:
+    """Stored noise depends on this order."""
+    if not run._builder.runs_user_code:
+        return ()
+    first, *later = (each.loader.dataset for each in run._phases.all)
+    return first, run.collate, run.transform, run.batch_transform, *later
 
-    def __init__(self, run: Run[Tree], dataset: object) -> None:
-        self.dataset = dataset
-        self.version = run.loader.seed, run.shard
-        self._builder: Builder = run._builder
-        self.users_code: tuple[object, ...] = ()
-        if self._builder.runs_user_code:  # stored noise depends on this order
-            first, *later = (each.loader.dataset for each in run._phases.all)
-            functions = run.collate, run.transform, run.batch_transform
-            self.users_code = first, *functions, *later
 
-    def seed(self, task: StepTask | BatchRows, /) -> int:
-        return (
-            task.step.seed if isinstance(task, StepTask) else self._builder.seed(task)
-        )
+def _seed(builder: Builder, task: StepTask | BatchRows) -> int:
+    return task.step.seed if isinstance(task, StepTask) else builder.seed(task)
 
-    def build(self, task: StepTask | BatchRows, /) -> Tree:
-        if isinstance(task, StepTask):
-            batch = task.step._block.build(task.step._at)
-        else:
-            batch = self._builder.build(task)
-        try:
-            return as_tensors(batch)
-        except TypeError as error:
-            rows = rows_of(task.step) if isinstance(task, StepTask) else task
-            samples = name_samples(as_ints(rows.indices))
-            error.add_note(f"while building step {rows.number}, of {samples}")
-            raise
+
+def _build(builder: Builder, task: StepTask | BatchRows) -> Tree:
+    if isinstance(task, StepTask):
+        batch = task.step._block.build(task.step._at)
+    else:
+        batch = builder.build(task)
+    try:
+        return as_tensors(batch)
+    except TypeError as error:
+        rows = rows_of(task.step) if isinstance(task, StepTask) else task
+        samples = name_samples(as_ints(rows.indices))
+        error.add_note(f"while building step {rows.number}, of {samples}")
+        raise

@@ -2,35 +2,30 @@
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
-import numpy as np
-from numpy.typing import NDArray
 from torch.utils import data
 
 from .._arrays.trees import Tree
 from .._base.indices import Indices
 from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._checkpoint.sealed import Checkpoint, Format, Misfit, read
-from .._collate.protocol import Reader
-from .._collate.stack import stack
-from .._order.seeds import derive_seed
 from .._seeding.held_generators import HeldGenerators
-from .._storage.batches import build, gathers, reader
+from .._storage.batches import reader
 from .._storage.samples import view_of
 from .._storage.source import Source
 from .._storage.view import View
 from ..dataset import Dataset
 from ..result import ResultError, tag_error
 from . import ranks
-from .building import Job
+from .building import BatchMaker, Job
 from .engine import PassHook, engine_of
 from .position import Digest, Place
 from .sampler_copies import EpochListener, layers
 from .sampler_epochs import (
     Cut,
-    Keys,
+    KeyedTask,
     SamplerEpochs,
     as_given,
     digest,
@@ -39,26 +34,13 @@ from .sampler_epochs import (
     require_same_order,
 )
 from .seeding import next_seed
-from .tensors import as_rows, tensor_rows
+from .tensors import CollateTensors, as_rows, tensor_rows
 from .trainers.parallel import data_parallel
 from .workers import WorkerOptions
 
 _FIELDS = "epoch", "batches_done", "seed", "rank", "size", "order", *Fingerprint._fields
+_TENSORS = CollateTensors()
 _FORMAT = Format(number=2, fields=_FIELDS)
-
-
-class KeyedTask(NamedTuple):
-    """The keys to read, with all else that seeds their batch."""
-
-    loader_seed: int
-    epoch: int
-    step: int
-    keys: Keys
-
-    @property
-    def seed(self) -> int:
-        """The keys count, so ranks draw alike exactly if they hold the same samples."""
-        return derive_seed("batch", *self[:3], digest(self.keys))
 
 
 class SamplerBackend:
@@ -68,11 +50,10 @@ class SamplerBackend:
         self.preparation = preparation  # Accelerate's
         self._loader: data.DataLoader[Any] = weakref.proxy(loader)
         self._probed: dict[tuple[int, int], Fingerprint] = {}
-        self._listener = EpochListener(self.sampler, self._teller(self._loader))
-
-    @staticmethod
-    def _teller(loader: object) -> Callable[[int], None]:
-        return lambda epoch: engine_of(loader).suggest(epoch)
+        proxy = self._loader  # as `self` would make a cycle, which keeps workers alive
+        self._listener = EpochListener(
+            self.sampler, lambda n: engine_of(proxy).suggest(n)
+        )
 
     @property
     def is_batched(self) -> bool:
@@ -120,7 +101,7 @@ class SamplerBackend:
 
     def epoch(
         self, seed: int | None, start: Place, inner_seed: int | None
-    ) -> tuple["KeyedMaker", Iterator[Job[KeyedTask]]]:
+    ) -> tuple[BatchMaker, Iterator[Job]]:
         epochs = SamplerEpochs(self.sampler, seed)
         if inner_seed is not None:
             is_shared = ranks.size() > 1 and self.preparation is not None
@@ -129,18 +110,16 @@ class SamplerBackend:
         look_ahead = self.preparation is not None
         if look_ahead and hasattr(self._loader.dataset, "set_epoch"):
             self._loader.dataset.set_epoch(start.epoch)  # as a prepared loader does
-        return self._maker(), (
-            Job(KeyedTask(seed or 0, start.epoch, step, keys), step, is_last, order)
-            for keys, step, is_last, order in epochs.jobs(start, look_ahead)
-        )
-
-    def _maker(self) -> "KeyedMaker":
         dataset, collate = self._loader.dataset, self._loader.collate_fn
         stacks = self.is_batched and collate is data.default_collate
-        rows = tensor_rows(dataset, joined=True) if stacks else None
-        if rows is not None and not gathers(view_of(rows), stack):
-            rows = None  # its parts differ
-        return KeyedMaker(dataset, collate, self.is_batched, rows)
+        rows = tensor_rows(dataset, joins=True) if stacks else None
+        maker = BatchMaker(
+            _Fetcher(dataset, collate, self.is_batched, rows).fetch,
+            None if seed is None else KeyedTask.seed,
+            (dataset, collate) if rows is None else (),
+            dataset,
+        )
+        return maker, epochs.jobs(start, seed or 0, look_ahead)
 
     def hook(self) -> PassHook | None:
         return None if self.preparation is None else self.preparation.hook(self._loader)
@@ -246,83 +225,29 @@ class SamplerBackend:
 
 
 @attrs.define(eq=False)
-class KeyedMaker:
+class _Fetcher:
     """PyTorch's way to a batch, or a gather of `rows` that gives the same."""
 
     dataset: Any
     collate: Callable[[Any], Tree]
     is_batched: bool
     rows: Dataset[Tree] | None
-    version: None = None
-    _prepared: tuple[Indices, Reader] | None = None
+    _order: Indices | None = None  # that `_read` is prepared for
+    _read: Any = None
 
-    @property
-    def users_code(self) -> tuple[object, ...]:
-        return (self.dataset, self.collate) if self.rows is None else ()
-
-    def seed(self, task: KeyedTask, /) -> int:
-        return task.seed
-
-    def build(self, task: KeyedTask, /) -> Tree:
+    def fetch(self, task: KeyedTask) -> Tree:
         dataset, keys = self.dataset, task.keys
         if self.rows is not None:
             if type(keys) is Cut:
-                return self._gather(self.rows, *keys)
+                if keys.order is not self._order:
+                    self._order = keys.order
+                    self._read = reader(view_of(self.rows.take(keys.order)), _TENSORS)
+                return self._read(keys.part)
             if (indices := as_rows(keys, self.rows.size)) is not None:
-                return self._gather(self.rows, indices, slice(None))
+                return reader(view_of(self.rows).pick(indices), _TENSORS)(slice(None))
         keys = as_given(keys)
         if not self.is_batched:
             return self.collate(dataset[keys])
         if getattr(dataset, "__getitems__", None):
             return self.collate(dataset.__getitems__(keys))
         return self.collate([dataset[key] for key in keys])
-
-    def _gather(self, rows: Dataset[Tree], order: Indices, part: slice) -> Tree:
-        if self._prepared is None or self._prepared[0] is not order:
-            self._prepared = order, reader(view_of(rows.take(order)), stack)
-        return list(build(self._prepared[1], order, part, "batch", 0))
-
-
-@attrs.frozen(eq=False, repr=False)
-class KeyedStep:
-    """A batch that a `ReplayDataLoader` handed out, in the words of `Step`."""
-
-    epoch: int
-    _job: Job[KeyedTask]
-    _sampler: object
-    _is_batched: bool
-    weight = 1.0  # as a sampler gives each rank batches of its own
-
-    @property
-    def index(self) -> int:
-        """Its place in the epoch, from 0."""
-        return self._job.step
-
-    @property
-    def number(self) -> int:
-        """Its place in `loader.run`."""
-        return self.epoch * (length_of(self._sampler) or 0) + self.index
-
-    @property
-    def ends_epoch(self) -> bool:
-        """Whether it is known to be the epoch's last."""
-        return self._job.is_last
-
-    @property
-    def indices(self) -> tuple[Any, ...]:
-        """The keys of its samples in `loader.dataset`."""
-        keys = as_given(self._job.task.keys)
-        return tuple(keys) if self._is_batched else (keys,)
-
-    @property
-    def seed(self) -> int:
-        """A seed below 2**31, fixed by the loader's seed, its place and its keys."""
-        return self._job.task.seed
-
-    @property
-    def mask(self) -> NDArray[np.bool_]:
-        """True for each row."""
-        return np.ones(len(self.indices), bool)
-
-    def __repr__(self) -> str:
-        return f"KeyedStep(epoch={self.epoch}, index={self.index})"

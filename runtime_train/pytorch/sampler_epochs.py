@@ -32,13 +32,8 @@ _END = object()
 _HALF = 26  # bits: two digests make one number that any store keeps
 _LONGEST_TRIAL = 2**14  # batches
 _FIXED = data.SequentialSampler, list, tuple, range, np.ndarray, torch.Tensor
-_PYTORCHS = (
-    *_FIXED,
-    data.RandomSampler,
-    data.SubsetRandomSampler,
-    data.WeightedRandomSampler,
-    data.DistributedSampler,
-)
+_LISTING = data.WeightedRandomSampler, data.DistributedSampler
+_PYTORCHS = *_FIXED, *_LISTING, data.RandomSampler, data.SubsetRandomSampler
 
 
 class Cut(NamedTuple):
@@ -46,9 +41,10 @@ class Cut(NamedTuple):
 
     order: Indices
     part: slice
+    was_listed: bool  # by the sampler, and is hashed so
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Cut, (self.order[self.part], slice(None))
+        return Cut, (self.order[self.part], slice(None), self.was_listed)
 
 
 def as_given(keys: Keys) -> Keys:
@@ -66,9 +62,10 @@ def length_of(value: Any) -> int | None:
 
 def digest(keys: Keys) -> int:
     """32 bits that are the same for the same keys in any process."""
-    if type(keys) is Cut:
+    if type(keys) is Cut and not keys.was_listed:
         return zlib.crc32(keys.order[keys.part].data)
-    return zlib.crc32(json.dumps(keys, default=_plain, skipkeys=True).encode())
+    text = json.dumps(as_given(keys), default=_plain, skipkeys=True)
+    return zlib.crc32(text.encode())
 
 
 def _plain(key: Any) -> object:
@@ -79,15 +76,23 @@ def _plain(key: Any) -> object:
     return type(key).__name__
 
 
-class FirstAndLatest(NamedTuple):
-    """Two of an epoch's batches, as evidence of its order."""
+class KeyedTask(NamedTuple):
+    """The keys to read, with all else that seeds their batch."""
 
-    first: Keys
-    latest: Keys
+    loader_seed: int
+    epoch: int
+    step: int
+    keys: Keys
+    first_keys: Keys  # of the epoch
+
+    def seed(self) -> int:
+        """The keys count, so ranks draw alike exactly if they hold the same samples."""
+        return derive_seed("batch", *self[:3], digest(self.keys))
 
     @property
     def digest(self) -> int:
-        return _half(self.first) << _HALF | _half(self.latest)
+        """Of the epoch's first batch and this one, as evidence of its order."""
+        return _half(self.first_keys) << _HALF | _half(self.keys)
 
 
 def _half(keys: Keys) -> int:
@@ -153,9 +158,12 @@ class SamplerEpochs:
         if order is None:
             return iter(data.BatchSampler(inner, size, drop_last))
         stop = len(order) - len(order) % size if drop_last else len(order)
-        return (Cut(order, slice(at, at + size)) for at in range(0, stop, size))
+        listed = type(inner) in _LISTING
+        return (Cut(order, slice(at, at + size), listed) for at in range(0, stop, size))
 
-    def jobs(self, start: Place, look_ahead: bool = False) -> Iterator[Job[Keys]]:
+    def jobs(
+        self, start: Place, noise_seed: int = 0, look_ahead: bool = False
+    ) -> Iterator[Job]:
         """The batches from `start` to the end of its epoch.
 
         Near the end, or with `look_ahead`, keys are drawn early to find the last.
@@ -164,15 +172,15 @@ class SamplerEpochs:
         first = keys = next(batches, _END)
         length = 0 if look_ahead else length_of(self.sampler)
         while keys is not _END:
-            order = FirstAndLatest(first, keys)
+            task = KeyedTask(noise_seed, start.epoch, done, keys, first)
             done += 1
             early = length is not None and done >= length
             if early:
                 keys = next(batches, _END)
             if done > start.step:
-                yield Job(order.latest, done - 1, keys is _END, order)
+                yield Job(task, done - 1, keys is _END, task)
             elif done == start.step and start.order:
-                require_same_order(order.digest == start.order.digest)
+                require_same_order(task.digest == start.order.digest)
             if not early:
                 keys = next(batches, _END)
         require_same_order(done >= start.step or not start.order)
@@ -244,6 +252,8 @@ def _as_array(sampler: Any) -> Indices | None:
     """The commonest epochs, made with no Python int for each sample."""
     if type(sampler) is data.SequentialSampler:
         return np.arange(len(sampler), dtype=np.int64)
+    if type(sampler) in _LISTING:
+        return np.fromiter(sampler, np.int64)
     if type(sampler) is not data.RandomSampler or sampler.replacement:
         return None
     if len(sampler) != len(sampler.data_source):

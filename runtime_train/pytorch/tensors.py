@@ -2,13 +2,17 @@
 
 from collections import deque
 
+import attrs
 import numpy as np
 import torch
 from torch.utils import data, dlpack
 
-from .._arrays.frameworks import framework_of
+from .._arrays.frameworks import framework_of, operations
 from .._arrays.trees import Tree, by_field, children, is_node_type, map_leaves, rebuilt
-from .._base.indices import Indices
+from .._base.indices import Indices, Order
+from .._collate.protocol import Reader, Table
+from .._storage.batches import gathers
+from .._storage.samples import view_of
 from .._views.concat import concat
 from ..dataset import Dataset
 from .trainers.internals import collate_stacks_tensors
@@ -60,7 +64,21 @@ def pinned(batch: Tree) -> Tree:
     return batch
 
 
-def tensor_rows(dataset: object, joined: bool) -> Dataset[Tree] | None:
+@attrs.frozen
+class CollateTensors:
+    """PyTorch's collate, for the samples of `tensor_rows`."""
+
+    def __call__(self, samples: list[Tree]) -> Tree:
+        return data.default_collate(samples)
+
+    def gatherer(self, table: Table, order: Order) -> Reader:
+        gather, tensor = table.group.gatherer(order), torch.from_numpy
+        return lambda cut: [
+            tensor(x) if type(x) is np.ndarray else x for x in gather(cut)
+        ]
+
+
+def tensor_rows(dataset: object, joins: bool) -> Dataset[Tree] | None:
     """A plain `TensorDataset` as columns, through `Subset`s and, if asked, joins.
 
     A subclass of one of these, or of a tensor, may read its samples in another way.
@@ -68,17 +86,25 @@ def tensor_rows(dataset: object, joined: bool) -> Dataset[Tree] | None:
     if type(dataset) is data.TensorDataset and collate_stacks_tensors():
         tensors = tuple(dataset.tensors)
         if tensors and all(map(_is_plain, tensors)):
-            return Dataset.of_arrays(tensors, copy=False)
+            columns = tuple(map(_on_host, tensors)) if joins else tensors
+            return Dataset.of_arrays(columns, copy=False)
     elif type(dataset) is data.Subset:
-        whole = tensor_rows(dataset.dataset, joined)
+        whole = tensor_rows(dataset.dataset, joins)
         rows = None if whole is None else as_rows(dataset.indices, whole.size)
         if whole is not None and rows is not None:
             return whole.take(rows)
-    elif type(dataset) is data.ConcatDataset and joined:
-        parts = [part for d in dataset.datasets if (part := tensor_rows(d, joined))]
+    elif type(dataset) is data.ConcatDataset and joins:
+        parts = [part for d in dataset.datasets if (part := tensor_rows(d, joins))]
         if len(parts) == len(dataset.datasets):
-            return concat(parts)
+            whole = concat(parts)
+            return whole if gathers(view_of(whole), CollateTensors()) else None
     return None
+
+
+def _on_host(tensor: torch.Tensor) -> object:
+    """NumPy's view of it, if there is one, as NumPy joins small arrays faster."""
+    host = operations(tensor).memory(tensor)
+    return tensor if host is None else host
 
 
 def as_rows(keys: object, size: int) -> Indices | None:

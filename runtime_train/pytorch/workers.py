@@ -4,13 +4,11 @@ import multiprocessing
 import numbers
 import pickle
 import sys
-import threading
 import types
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from multiprocessing.context import BaseContext
-from typing import Generic
 
 import attrs
 import torch
@@ -20,7 +18,7 @@ from .._arrays.trees import Tree
 from .._base.stored import stored
 from .._seeding.global_generators import GeneratorsNeededError, torch_seed
 from .._seeding.reachable import find
-from .building import BatchMaker, Job, SeededMaker, Task
+from .building import BatchMaker, Job
 from .tensors import pinned
 from .transport import Pickled
 
@@ -48,41 +46,38 @@ class WorkerOptions:
                 raise ValueError(f"{name} needs workers; set num_workers, or drop it")
 
 
-class BatchQueue(Generic[Task]):
+class BatchQueue:
     """The batches of one pass at a time. After an error, it goes on with the next."""
 
-    def __init__(self, maker: SeededMaker[Task], options: WorkerOptions) -> None:
+    def __init__(self, maker: BatchMaker, options: WorkerOptions) -> None:
         self.maker, self.options = maker, options
         self._pins = options.pin_memory and _can_pin()
-        self._jobs: Iterator[Job[Task]] = iter(())
-        self._workers: _Workers[Task] | None = None
-        if options.num_workers and not _forks_jax(maker.maker, options):
+        self._jobs: Iterator[Job] = iter(())
+        self._workers: _Workers | None = None
+        if options.num_workers and not _forks_jax(maker, options):
             self._workers = _Workers(maker, options)
 
-    def start(
-        self, jobs: Iterator[Job[Task]], generator: torch.Generator | None
-    ) -> None:
+    def start(self, jobs: Iterator[Job], generator: torch.Generator | None) -> None:
         """Turn to these jobs, and draw from `generator` as PyTorch's loader does."""
         self._jobs = jobs
         if self._workers is not None:
             self._workers.start(jobs, generator)
-        elif not self.maker.replays:
+        elif self.maker.seed_of is None:
             torch.empty((), dtype=torch.int64).random_(generator=generator)
 
-    def get(self) -> tuple[Job[Task], Tree]:
+    def get(self) -> tuple[Job, Tree]:
         """The next job with its batch, or `StopIteration`."""
         if self._workers is not None:
             return self._workers.get()
         job = next(self._jobs)
-        on_main_thread = threading.current_thread() is threading.main_thread()
         try:
-            batch = self.maker.build(job.task, on_main_thread)
+            batch = self.maker.build(job.task)
         except GeneratorsNeededError:  # seeding them would disturb other threads
             self._hand_to_a_worker(job)
             return self.get()
         return job, pinned(batch) if self._pins else batch
 
-    def _hand_to_a_worker(self, job: Job[Task]) -> None:
+    def _hand_to_a_worker(self, job: Job) -> None:
         self._workers = _Workers(self.maker, WorkerOptions(1, self.options.pin_memory))
         try:
             self.start(chain([job], self._jobs), own_generator(0))
@@ -106,7 +101,7 @@ def _can_pin() -> bool:
     return device is None or device.type != "mps"
 
 
-def _forks_jax(maker: BatchMaker[Task], options: WorkerOptions) -> bool:
+def _forks_jax(maker: BatchMaker, options: WorkerOptions) -> bool:
     """Whether a forked worker could call JAX, whose threads a fork leaves behind."""
     if "jax" not in sys.modules:
         return False
@@ -127,75 +122,75 @@ def _is_jax(value: object) -> bool:
     return module.partition(".")[0] in ("jax", "jaxlib")
 
 
-class _Workers(Generic[Task]):
+class _Workers:
     """A PyTorch loader whose indices are tasks, and whose samples are whole batches."""
 
-    def __init__(self, maker: SeededMaker[Task], options: WorkerOptions) -> None:
+    def __init__(self, maker: BatchMaker, options: WorkerOptions) -> None:
         self._seeder = maker.seeder
-        self._tasks: _Tasks[Task] = _Tasks()
+        self._tasks = _Tasks()
         self._built: Iterator[_Built] = iter(())
         arguments = attrs.asdict(options, recurse=False)
         arguments["worker_init_fn"] = partial(_start_worker, options.worker_init_fn)
         self._loader = data.DataLoader(
-            _Batches(SeededMaker(maker.maker, maker.replays)),
+            _Batches(maker),
             batch_size=None,
             sampler=self._tasks,
             collate_fn=Pickled,
             **arguments,
         )
 
-    def start(
-        self, jobs: Iterator[Job[Task]], generator: torch.Generator | None
-    ) -> None:
+    def start(self, jobs: Iterator[Job], generator: torch.Generator | None) -> None:
         self._tasks.jobs, self._loader.generator = jobs, generator
         self._built = iter(self._loader)
 
-    def get(self) -> tuple[Job[Task], Tree]:
+    def get(self) -> tuple[Job, Tree]:
         built = next(self._built)
         self._seeder.has_drawn |= built.has_drawn
         return self._tasks.sent.pop(built.number), built.batch
 
 
-class _Tasks(data.Sampler[tuple[int, Task]]):
+class _Tasks(data.Sampler[tuple[int, object]]):
     """Numbers the tasks, so that a batch finds its job even after an error."""
 
     def __init__(self) -> None:
-        self.jobs: Iterator[Job[Task]] = iter(())
-        self.sent: dict[int, Job[Task]] = {}
+        self.jobs: Iterator[Job] = iter(())
+        self.sent: dict[int, Job] = {}
 
-    def __iter__(self) -> Iterator[tuple[int, Task]]:
+    def __iter__(self) -> Iterator[tuple[int, object]]:
         self.sent.clear()
         for number, job in enumerate(self.jobs):
             self.sent[number] = job
             yield number, job.task
 
 
+@attrs.frozen
 class _Built:
     """A batch on its way through PyTorch's pinning thread."""
 
-    def __init__(self, number: int, batch: Tree, has_drawn: bool) -> None:
-        self.number, self.batch, self.has_drawn = number, batch, has_drawn
+    number: int
+    batch: Tree
+    has_drawn: bool
 
     def pin_memory(self) -> "_Built":
         return _Built(self.number, pinned(self.batch), self.has_drawn)
 
 
-class _Batches(data.Dataset[_Built], Generic[Task]):
-    def __init__(self, seeded: SeededMaker[Task]) -> None:
-        self.seeded = seeded
+class _Batches(data.Dataset[_Built]):
+    def __init__(self, maker: BatchMaker) -> None:
+        self.maker = maker
 
-    def __getitem__(self, numbered: tuple[int, Task]) -> _Built:
-        (number, task), seeded = numbered, self.seeded
-        if seeded.replays:  # datasets seed their generators from it
-            _tell_worker("seed", torch_seed(seeded.maker.seed(task)))
-        return _Built(number, seeded.build(task), seeded.seeder.has_drawn)
+    def __getitem__(self, numbered: tuple[int, object]) -> _Built:
+        (number, task), maker = numbered, self.maker
+        if maker.seed_of is not None:  # datasets seed their generators from it
+            _tell_worker("seed", torch_seed(maker.seed_of(task)))
+        return _Built(number, maker.build(task), maker.seeder.has_drawn)
 
 
 def _start_worker(users: Callable[[int], None] | None, worker: int) -> None:
     info = data.get_worker_info()
     assert info is not None
     assert isinstance(info.dataset, _Batches)
-    _tell_worker("dataset", info.dataset.seeded.maker.dataset)
+    _tell_worker("dataset", info.dataset.maker.dataset)
     if users is not None:
         users(worker)
 

@@ -51,9 +51,10 @@ def train(saved=None, dies_at=None):
 
 def elastic(folder):
     saved = folder / "saved.pt"
-    # Gloo could read a peer's address from the first attempt; so give it other keys.
-    distributed.distributed_c10d._world.group_count = int(saved.exists())
     distributed.init_process_group("gloo")
+    distributed.barrier()
+    # After a restart, gloo itself could connect to the address that is under this key.
+    assert default_store().delete_key(f"cpu//0/{distributed.get_rank()}")
     attempts = default_store().add(f"attempts/{distributed.get_rank()}", 1)
     weight = train(saved, None if saved.exists() else 4)
     results = os.environ["TORCHELASTIC_RESTART_COUNT"], attempts, weight, train()

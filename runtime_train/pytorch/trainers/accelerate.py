@@ -86,7 +86,7 @@ class _RunningRun(_Running):
         gathering = callers.calling_frame("accelerate", "gather_for_metrics")
         return self._is_last or gathering is not None
 
-    def deliver(self, job: Job[Any], batch: Tree) -> Tree:
+    def deliver(self, job: Job, batch: Tree) -> Tree:
         self._is_last = job.is_last
         if self._has_fillers:  # real rows come first
             self.remainder = job.task.step.global_size
@@ -142,7 +142,7 @@ class _RunningPrepared(_Running):
         if total and not getattr(engine_of(loader).backend.sampler, "drop_last", False):
             self.remainder = (length_of(samples) or 0) % total
 
-    def deliver(self, job: Job[Any], batch: Tree) -> Tree:
+    def deliver(self, job: Job, batch: Tree) -> Tree:
         self._is_last = job.is_last
         if not self._preparation.to_device:
             return batch
