@@ -146,7 +146,7 @@ def _samples(dataset: Any) -> tuple[Dataset[Any], Callable[[list[Any]], Tree]]:
     """The data as a `Dataset`, with the collate that gives PyTorch's batches of it."""
     if isinstance(dataset, Dataset):
         return dataset, data.default_collate
-    rows = tensor_rows(dataset, joins=False)  # stored states know a join as a source
+    rows = tensor_rows(dataset, for_one_pass=False)
     if rows is not None:
         return rows, _CollateTensors()
     is_tuple = type(dataset) is tuple and dataset

@@ -16,7 +16,6 @@ from .._storage.batches import reader
 from .._storage.samples import view_of
 from .._storage.source import Source
 from .._storage.view import View
-from ..dataset import Dataset
 from ..result import ResultError, tag_error
 from . import ranks
 from .building import BatchMaker, Job
@@ -111,12 +110,11 @@ class SamplerBackend:
         if look_ahead and hasattr(self._loader.dataset, "set_epoch"):
             self._loader.dataset.set_epoch(start.epoch)  # as a prepared loader does
         dataset, collate = self._loader.dataset, self._loader.collate_fn
-        stacks = self.is_batched and collate is data.default_collate
-        rows = tensor_rows(dataset, joins=True) if stacks else None
+        fetcher = _Fetcher(dataset, collate, self.is_batched)
         maker = BatchMaker(
-            _Fetcher(dataset, collate, self.is_batched, rows).fetch,
+            fetcher.fetch,
             None if seed is None else KeyedTask.seed,
-            (dataset, collate) if rows is None else (),
+            (dataset, collate) if fetcher.rows is None else (),
             dataset,
         )
         return maker, epochs.jobs(start, seed or 0, look_ahead)
@@ -224,16 +222,20 @@ class SamplerBackend:
             )
 
 
-@attrs.define(eq=False)
 class _Fetcher:
     """PyTorch's way to a batch, or a gather of `rows` that gives the same."""
 
-    dataset: Any
-    collate: Callable[[Any], Tree]
-    is_batched: bool
-    rows: Dataset[Tree] | None
-    _order: Indices | None = None  # that `_read` is prepared for
-    _read: Any = None
+    def __init__(
+        self, dataset: Any, collate: Callable[[Any], Tree], is_batched: bool
+    ) -> None:
+        self.dataset, self.collate, self.is_batched = dataset, collate, is_batched
+        stacks = is_batched and collate is data.default_collate
+        self.rows = tensor_rows(dataset, for_one_pass=True) if stacks else None
+        self._order: Indices | None = None  # that `_read` is prepared for
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without `rows`, so that a worker shares the tensors and copies none."""
+        return _Fetcher, (self.dataset, self.collate, self.is_batched)
 
     def fetch(self, task: KeyedTask) -> Tree:
         dataset, keys = self.dataset, task.keys

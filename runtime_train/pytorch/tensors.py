@@ -11,8 +11,11 @@ from .._arrays.frameworks import framework_of, operations
 from .._arrays.trees import Tree, by_field, children, is_node_type, map_leaves, rebuilt
 from .._base.indices import Indices, Order
 from .._collate.protocol import Reader, Table
+from .._storage.array_columns import Dense
 from .._storage.batches import gathers
+from .._storage.columns import Columns
 from .._storage.samples import view_of
+from .._storage.view import View
 from .._views.concat import concat
 from ..dataset import Dataset
 from .trainers.internals import collate_stacks_tensors
@@ -78,33 +81,38 @@ class CollateTensors:
         ]
 
 
-def tensor_rows(dataset: object, joins: bool) -> Dataset[Tree] | None:
-    """A plain `TensorDataset` as columns, through `Subset`s and, if asked, joins.
+def tensor_rows(dataset: object, for_one_pass: bool) -> Dataset[Tree] | None:
+    """A plain `TensorDataset` as columns, through `Subset`s.
 
     A subclass of one of these, or of a tensor, may read its samples in another way.
+    Columns for one pass are never stored, so they may be made in quicker ways, and
+    of a `ConcatDataset` too, which stored states know as a source.
     """
     if type(dataset) is data.TensorDataset and collate_stacks_tensors():
         tensors = tuple(dataset.tensors)
         if tensors and all(map(_is_plain, tensors)):
-            columns = tuple(map(_on_host, tensors)) if joins else tensors
-            return Dataset.of_arrays(columns, copy=False)
+            if not for_one_pass:
+                return Dataset.of_arrays(tensors, copy=False)
+            return Dataset(View.of(Columns(tuple(map(_on_host, tensors)))))
     elif type(dataset) is data.Subset:
-        whole = tensor_rows(dataset.dataset, joins)
+        whole = tensor_rows(dataset.dataset, for_one_pass)
         rows = None if whole is None else as_rows(dataset.indices, whole.size)
         if whole is not None and rows is not None:
             return whole.take(rows)
-    elif type(dataset) is data.ConcatDataset and joins:
-        parts = [part for d in dataset.datasets if (part := tensor_rows(d, joins))]
+    elif type(dataset) is data.ConcatDataset and for_one_pass:
+        parts = [
+            part for d in dataset.datasets if (part := tensor_rows(d, for_one_pass))
+        ]
         if len(parts) == len(dataset.datasets):
             whole = concat(parts)
             return whole if gathers(view_of(whole), CollateTensors()) else None
     return None
 
 
-def _on_host(tensor: torch.Tensor) -> object:
+def _on_host(tensor: torch.Tensor) -> Dense:
     """NumPy's view of it, if there is one, as NumPy joins small arrays faster."""
     host = operations(tensor).memory(tensor)
-    return tensor if host is None else host
+    return Dense(tensor if host is None else host)
 
 
 def as_rows(keys: object, size: int) -> Indices | None:
