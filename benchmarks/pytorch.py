@@ -49,8 +49,13 @@ def main():
         "`build_dataloader`",
     )
     _row("`TensorDataset`, 64", data.TensorDataset(*tensors), 64)
+    for count in (2, 8):
+        pieces = zip(*(each.chunk(count) for each in tensors), strict=True)
+        joined = data.ConcatDataset([data.TensorDataset(*each) for each in pieces])
+        _row(f"`ConcatDataset` of {count} of those, 64", joined, 64)
     _row("NumPy rows, 64", Rows(x, y.tolist()), 64)
     _row("Tensor rows, 64", Rows(*tensors), 64)
+    _row("Tensor rows, 64, unshuffled", Rows(*tensors), 64, shuffle=False)
     _row("Tensor rows, 8", Rows(*tensors), 8)
     _row("Bare ints, 64", range(20_000), 64)
     _row("Bare ints, 64, a user's sampler", range(20_000), 64, sampler=Shuffling())
@@ -66,14 +71,14 @@ def main():
         _row(f"2 persistent workers, {name}", dataset, batch_size, **persistent)
 
 
-def _row(workload, dataset, batch_size, sampler=None, **options):
-    arguments = dataset, batch_size, sampler is None, sampler
+def _row(workload, dataset, batch_size, sampler=None, shuffle=True, **options):
+    arguments = dataset, batch_size, shuffle and sampler is None, sampler
     loaders = {
         "theirs": data.DataLoader(*arguments, **options),
         "ours": ReplayDataLoader(*arguments, **options),
     }
     if "persistent_workers" not in options:
-        params = {"bs": batch_size, "shuffle": True, **options}
+        params = {"bs": batch_size, "shuffle": shuffle, **options}
         loaders["config"] = build_dataloader(dataset, params, sampler)
     times = race({name: lambda x=each: drain(x) for name, each in loaders.items()})
     theirs, ours = times["theirs"], times["ours"]

@@ -214,6 +214,22 @@ def test_a_save_between_two_interleaved_passes_raises(way):
     assert loader.state_dict()
 
 
+@pytest.mark.parametrize("done", [1, 3, 4])
+def test_the_manuals_endless_loop_over_two_loaders_resumes(way, done):
+    def steps(loaders, count):
+        endless = [(b for _, bs in each.epochs(10**9) for b in bs) for each in loaders]
+        return list(map(lists, islice(zip(*endless, strict=True), count)))
+
+    first, again, whole = ([launch(way), launch(way, 7)] for _ in range(3))
+    torch.manual_seed(0)
+    expected = steps(whole, 12)
+    torch.manual_seed(0)
+    steps(first, done)
+    for loader, saved in zip(again, first, strict=True):
+        loader.load_state_dict(saved.state_dict())
+    assert steps(again, 12 - done) == expected[done:]
+
+
 def test_the_sampler_gives_the_order_of_the_last_pass():
     sampler = data.DistributedSampler(range(9), 1, 0)
     loader = ReplayDataLoader(range(9), 9, sampler=sampler)
