@@ -7,9 +7,8 @@ from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from runtime_train import DataLoader, Dataset, Run, stack, weighted
-from runtime_train._checkpoint.fingerprint import fingerprint
 from runtime_train._order.seeds import derive_rng
-from runtime_train._storage.samples import view_of
+from runtime_train._storage.view import view_of
 
 from .contenders import ours, random_array
 from .timing import drain, duration, heading, race, ratio, row, versus, versus_heading
@@ -72,7 +71,7 @@ def _overheads(loader, epochs=3):
 def _fingerprint(split):
     """A shuffled view is the dearest, as all of its order is hashed."""
     epoch = ours(split, BATCH_SIZE)
-    times = race({"epoch": epoch, "once": partial(fingerprint, view_of(split))})
+    times = race({"epoch": epoch, "once": view_of(split).fingerprint})
     row(
         "The fingerprint, once a run",
         duration(times["once"]),

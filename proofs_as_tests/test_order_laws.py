@@ -17,7 +17,7 @@ from runtime_train import (
     mixture,
     reshuffled,
 )
-from runtime_train._order.permutations import permuted, subkeys
+from runtime_train._order.draws import permuted, subkeys
 
 from .strategies import seeds
 from .test_sampler_laws import assert_frequencies, draws

@@ -11,9 +11,8 @@ from ._base.indices import own_indices, require_within
 from ._base.refusal import explain
 from ._collate.stack import Arrays
 from ._storage.columns import Columns
-from ._storage.samples import samples_of, view_of
 from ._storage.source import MapStyle, Source
-from ._storage.view import View
+from ._storage.view import View, samples_of, view_of
 from .result import Err, Ok, Result, tag_error
 
 T = TypeVar("T")

@@ -9,10 +9,10 @@ from ._base.arguments import flag, function, natural
 from ._base.display import brief
 from ._base.refusal import explain
 from ._collate.protocol import Collate
-from ._order.cuts import batch_count
+from ._order.epoch import batch_count
 from ._storage.batches import Batches, gathers
-from ._storage.samples import view_of
 from ._storage.shuffle import shuffle_refusal
+from ._storage.view import view_of
 from .dataset import Dataset, require_dataset
 from .result import Err, Ok, Result, tag_error
 

@@ -22,14 +22,12 @@ from ._order.samplers import ByLength, InOrder, Weighted
 from ._order.shard import Shard
 from ._run.run import Run
 from ._run.step import Step
-from ._storage.array_columns import lent_column
 from ._storage.batches import Batches
 from ._storage.chain import Chain
-from ._storage.columns import Columns
-from ._storage.samples import Samples
+from ._storage.columns import Columns, lent_column
 from ._storage.source import Source
 from ._storage.store import Items, Store
-from ._storage.view import View
+from ._storage.view import Samples, View
 
 __all__ = ["Unpickler", "load", "restore"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runtime_train import DataLoader, Dataset, stack
 from runtime_train._storage.batches import gathers
-from runtime_train._storage.samples import view_of
+from runtime_train._storage.view import view_of
 
 ROOT = Path(__file__).parents[1]
 

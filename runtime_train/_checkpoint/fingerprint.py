@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from .._base.libraries import Extensible
 from .._base.refusal import Path
 from .._order.seeds import derive_bytes
 
-_SAMPLES = 64  # how many are probed
 _UNIT = 2**24  # a float sum is counted in units of 1 / _UNIT, modulo 2**31
 _TOLERANCE = 2**-16  # far above the last bits of float32, far below other data
 _HALF_TOLERANCE = 2**-6  # the same for 16-bit floats
@@ -59,23 +58,12 @@ class Fingerprint(NamedTuple):
         return None
 
 
-class _Store(Protocol):
-    def evidence(self, order: Order, count: int) -> Iterable[Tree]: ...
-
-
-class _View(Protocol):
-    @property
-    def store(self) -> _Store: ...
-    @property
-    def order(self) -> Order: ...
-
-
-def fingerprint(view: _View) -> Fingerprint:
-    """Of all of the view's order, and of a bounded probe of its samples."""
+def fingerprint(order: Order, evidence: Iterable[Tree]) -> Fingerprint:
+    """Of all of a dataset's order, and of a bounded part of each piece of evidence."""
     probe = _Probe()
-    for item in view.store.evidence(view.order, _SAMPLES):
+    for item in evidence:
         probe.add(item)
-    return Fingerprint(order_digest(view.order), probe.crc % 2**31, *probe.float_sums())
+    return Fingerprint(order_digest(order), probe.crc % 2**31, *probe.float_sums())
 
 
 class _Probe:

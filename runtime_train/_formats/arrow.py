@@ -27,11 +27,10 @@ from .._base.refusal import MISSING, Refusal
 from .._base.stored import Reduced
 from .._collate.protocol import Column
 from .._order.epoch import Computed
-from .._storage.array_columns import Dense, Ragged, Uniform, column_of
 from .._storage.chain import Joined
-from .._storage.columns import columns_of
-from .._storage.samples import items_of
+from .._storage.columns import Dense, Ragged, Uniform, column_of, columns_of
 from .._storage.source import require_map_style
+from .._storage.view import items_of
 
 Dtype: TypeAlias = np.dtype[np.generic]
 

@@ -9,8 +9,14 @@ from .._base.indices import Order
 from .._base.libraries import Foreign, any_of
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
-from .._storage.array_columns import OnDisk, column_of
-from .._storage.columns import columns_by_name, columns_of, file_check, unchanged
+from .._storage.columns import (
+    OnDisk,
+    column_of,
+    columns_by_name,
+    columns_of,
+    file_check,
+    unchanged,
+)
 
 _TEXT = None, str, bytes  # of what may have any length, those that are not arrays
 

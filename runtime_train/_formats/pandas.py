@@ -12,8 +12,8 @@ from .._base.refusal import MISSING, Refusal, UnequalLengths
 from .._checkpoint.fingerprint import plain_data
 from .._collate.protocol import Column
 from .._storage.columns import columns_of
-from .._storage.samples import items_of
 from .._storage.source import require_map_style
+from .._storage.view import items_of
 
 _is_frame = any_of("pandas", "DataFrame")
 

@@ -12,10 +12,9 @@ from .._checkpoint.fingerprint import plain_data
 from .._collate.pad_rows import take_rows
 from .._collate.protocol import Column
 from .._collate.stack import stack_objects
-from .._storage.array_columns import row_count
-from .._storage.columns import columns_of
-from .._storage.samples import items_of
+from .._storage.columns import columns_of, row_count
 from .._storage.source import reads_together, require_map_style
+from .._storage.view import items_of
 
 _is_tensordict = any_of("tensordict", "TensorDictBase")
 

@@ -4,10 +4,9 @@ from .._arrays.trees import NOT_NODES, Tree
 from .._base.libraries import Foreign, any_of, refuse
 from .._base.stored import Reduced, reduced, stored
 from .._collate.protocol import Column
-from .._storage.array_columns import OnDisk
-from .._storage.columns import columns_in, columns_of, file_check, unchanged
-from .._storage.samples import items_of
+from .._storage.columns import OnDisk, columns_in, columns_of, file_check, unchanged
 from .._storage.source import require_map_style
+from .._storage.view import items_of
 
 _is_group = any_of("zarr", "Group")
 _is_zarr = any_of("zarr", "Array", "Group")

@@ -13,11 +13,9 @@ from numpy.random import Generator
 from .._base.arguments import natural
 from .._base.indices import Indices, bounds_of
 from .._base.stored import Reduced, reduced, stored
-from .cuts import Even
-from .draws import Words
-from .epoch import Computed, Settings
+from .draws import Words, permuted, subkeys
+from .epoch import Computed, Even, Settings
 from .per_sample import shares
-from .permutations import permuted, subkeys
 from .samplers import draw_count
 from .seeds import derive_rng, epoch_of
 

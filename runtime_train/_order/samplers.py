@@ -18,10 +18,8 @@ from .._base.display import brief
 from .._base.indices import Floats, Indices, bounds_of, own_indices, ranges_from
 from .._base.stored import stored
 from . import draws
-from .cuts import Uneven
-from .epoch import Computed, Epoch, Settings
+from .epoch import Computed, Epoch, Settings, Uneven
 from .per_sample import classes, numbers, require_one_each
-from .permutations import permuted
 
 _SORTED_UP_TO = 2**18  # up to here a whole order takes a few milliseconds
 Ranks: TypeAlias = NDArray[np.integer]  # each length's place among the distinct ones
@@ -85,7 +83,7 @@ class Reshuffled:
         if size <= _SORTED_UP_TO:
             return draws.permutation(rng, size)
         key = rng.bit_generator.random_raw(1)
-        return Computed(size, partial(permuted, key, np.array([size])))
+        return Computed(size, partial(draws.permuted, key, np.array([size])))
 
 
 @stored("in_order")

@@ -7,11 +7,11 @@ import attrs
 
 from .._base.display import brief
 from .._base.indices import Order, as_indices
-from .._checkpoint.fingerprint import Fingerprint, fingerprint
+from .._checkpoint.fingerprint import Fingerprint
 from .._checkpoint.sealed import Checkpoint, Format, Misfit, read
 from .._order.epoch import Computed
 from .._order.seeds import derive_bytes
-from .._storage.samples import view_of
+from .._storage.view import view_of
 from ..dataset import Dataset
 from ..result import Err, Ok, Result, tag_error
 from .phases import Phases
@@ -93,7 +93,7 @@ class Checkpoints:
 
     def _fingerprint(self, dataset: Dataset[object]) -> Fingerprint:
         if id(dataset) not in self._fingerprints:
-            self._fingerprints[id(dataset)] = fingerprint(view_of(dataset))
+            self._fingerprints[id(dataset)] = view_of(dataset).fingerprint()
         return self._fingerprints[id(dataset)]
 
     def _require_same_settings(self, saved: Mapping[str, object]) -> None:

@@ -11,8 +11,7 @@ from .._base.arguments import function
 from .._base.display import type_name
 from .._base.indices import Order, require_within
 from .._base.refusal import explain
-from .._order.cuts import Even
-from .._order.epoch import Computed, Epoch, epoch_from
+from .._order.epoch import Computed, Epoch, Even, epoch_from
 from .._order.mixture import mixture
 from .._order.samplers import (
     ByBudget,

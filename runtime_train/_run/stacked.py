@@ -11,13 +11,11 @@ from .._base.indices import as_indices, compose
 from .._collate.pad_rows import mask_like, resized
 from .._collate.stack import stack
 from .._storage.batches import CollateError, gathers, reader
-from .._storage.samples import view_of
-from .._storage.view import View
+from .._storage.view import View, view_of
 from ..result import Err, Ok, Result, tag_error
-from .block import Block
 from .phases import Phase
 from .pipeline import Pipeline
-from .step import Step
+from .step import Block, Step
 
 Steps: TypeAlias = Iterable[tuple[Block, Sequence[int]]]  # by their places in blocks
 

@@ -13,8 +13,7 @@ from .._base.indices import Order, as_ints
 from .._base.refusal import explain
 from .._base.stored import stored
 from .._collate.protocol import Collate, Gathering, Reader
-from .._order.cuts import Even
-from .._order.epoch import Computed
+from .._order.epoch import Computed, Even
 from ..result import Err, Ok, Result, ResultError
 from .view import MOST_INDEXED, View
 

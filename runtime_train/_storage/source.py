@@ -14,8 +14,8 @@ from .._base.indices import Indices, Order, as_ints, spread
 from .._base.libraries import Extensible, derives
 from .._base.refusal import deeper, explain
 from .._base.stored import stored
-from .samples import view_of
 from .store import Origins, Store
+from .view import view_of
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)

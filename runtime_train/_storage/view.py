@@ -1,16 +1,18 @@
-"""`View`: a store seen through one order. Every dataset is one."""
+"""`View`: a store seen through one order. `Dataset.data` shows one as `Samples`."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from operator import eq
-from typing import TypeVar
+from typing import Protocol, SupportsIndex, TypeVar, overload
 
+import attrs
 import numpy as np
 from toolz import concat, unique
 
 from .._arrays.equality import equal
 from .._arrays.trees import Tree, copied
+from .._base.arguments import position
 from .._base.display import brief
 from .._base.indices import (
     Indices,
@@ -21,8 +23,10 @@ from .._base.indices import (
     order_digest,
     renumbered,
 )
+from .._base.libraries import Extensible
 from .._base.refusal import Path, Refusal
 from .._base.stored import Reduced, reduced, stored
+from .._checkpoint.fingerprint import Fingerprint, fingerprint
 from .._collate.stack import stack
 from .chain import Chain
 from .shuffle import shuffled_order
@@ -34,6 +38,7 @@ T_co = TypeVar("T_co", covariant=True)
 MOST_INDEXED = 2**24  # a longer range is never turned into an array of indices
 
 _COMPARED_AT_ONCE = 2**16
+_PROBED = 64  # samples, for a fingerprint
 _EXCERPT_BELOW = 4  # a view of a quarter or less pickles its own samples alone
 
 
@@ -136,6 +141,10 @@ class View(Picked[T_co]):
         """Of the order. An excerpt keeps that of the whole."""
         return order_digest(self.order) if self._digest is None else self._digest
 
+    def fingerprint(self) -> Fingerprint:
+        """What a checkpoint knows these samples by. It is worked out anew each time."""
+        return fingerprint(self.order, self.store.evidence(self.order, _PROBED))
+
     def evidence(self, order: Order, count: int) -> Iterable[Tree]:
         yield self.digest
         yield from super().evidence(order, count)
@@ -204,3 +213,74 @@ def _in_one_store(views: Sequence[View[T]]) -> tuple[Store[T], list[Order]]:
 
 def _sizes(store: Store[T]) -> list[tuple[Hashable, int]]:
     return [(part.identity, part.size) for part in store.parts]
+
+
+@stored("samples")
+@attrs.frozen(eq=False, repr=False)
+class Samples(Sequence[T_co]):
+    """It equals any other with the same samples, and a tuple of them."""
+
+    _view: View[T_co]
+
+    def __len__(self) -> int:
+        return self._view.size
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> T_co: ...
+    @overload
+    def __getitem__(self, key: slice) -> "Samples[T_co]": ...
+    def __getitem__(self, key: SupportsIndex | slice) -> "T_co | Samples[T_co]":
+        view = self._view
+        if isinstance(key, slice):
+            return Samples(View(view.store, view.order[key]))
+        at = position(key, view.size, "samples", "; for several samples, use take")
+        sample: T_co = view.store.row(view.order[at])
+        return sample
+
+    def __iter__(self) -> Iterator[T_co]:
+        return iter(self._view)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, tuple):
+            other = samples_of(other)
+        if not isinstance(other, Samples):
+            return NotImplemented
+        return self._view == other._view
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} samples, {self._view.store.kind}>"
+
+
+def samples_of(xs: Iterable[T]) -> Samples[T]:
+    """A shallow copy of `xs`, unless it cannot change."""
+    if isinstance(xs, View):
+        return Samples(xs)
+    if isinstance(xs, Samples):
+        return xs
+    return Samples(View.of(Items(items_of(xs))))
+
+
+@Extensible
+def items_of(xs: Iterable[Tree]) -> tuple[Tree, ...]:
+    """What iterating `xs` gives, which is refused unless it is samples."""
+    if isinstance(xs, Mapping) and xs and all(map(_is_column, xs.values())):
+        raise TypeError(
+            f"iterating a {type(xs).__name__} of columns gives its keys, not rows; "
+            "use Dataset.of_arrays, or pass list(...) of it for the keys"
+        )
+    return tuple(xs)
+
+
+def _is_column(value: object) -> bool:
+    return isinstance(value, list) or bool(getattr(value, "ndim", 0))
+
+
+class _HasData(Protocol[T_co]):
+    @property
+    def data(self) -> Sequence[T_co]: ...
+
+
+def view_of(dataset: _HasData[T]) -> View[T]:
+    """The view behind a `Dataset`."""
+    view: View[T] = dataset.data._view  # type: ignore[attr-defined]
+    return view

@@ -5,8 +5,7 @@ from typing import NamedTuple, SupportsIndex, TypeVar
 
 from .._base.arguments import position
 from .._base.stored import stored
-from .._storage.samples import view_of
-from .._storage.view import joined
+from .._storage.view import joined, view_of
 from ..dataset import Dataset, require_dataset
 
 T = TypeVar("T")

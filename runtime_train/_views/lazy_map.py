@@ -8,9 +8,8 @@ from .._base.arguments import function
 from .._base.indices import Indices, Order, as_ints
 from .._base.refusal import explain
 from .._base.stored import stored
-from .._storage.samples import view_of
 from .._storage.store import Picked, Store
-from .._storage.view import View
+from .._storage.view import View, view_of
 from ..dataset import Dataset, require_dataset
 
 T = TypeVar("T")

@@ -30,10 +30,9 @@ from .._base.refusal import Path, Refusal, field_name, located
 from .._base.stored import stored
 from .._collate.pad import Fill, OwnFill, items_of, own_fill, require_holds_fill
 from .._collate.protocol import Column, Table
-from .._storage.array_columns import Uniform
-from .._storage.samples import view_of
+from .._storage.columns import Uniform
 from .._storage.store import Excerpt, Origins, Store
-from .._storage.view import View
+from .._storage.view import View, view_of
 from ..dataset import Dataset, require_dataset
 
 Overflow: TypeAlias = Literal["refuse", "split"]

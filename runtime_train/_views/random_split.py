@@ -13,7 +13,7 @@ from .._base.indices import Indices
 from .._order import draws
 from .._order.per_sample import classes, numbers, require_one_each, shares
 from .._order.seeds import derive_rng
-from .._storage.samples import view_of
+from .._storage.view import view_of
 from ..dataset import Dataset, require_dataset
 
 T = TypeVar("T")

@@ -13,8 +13,7 @@ from .._base.refusal import Refusal
 from .._base.stored import stored
 from .._collate.protocol import Column
 from .._collate.stack import Arrays
-from .._storage.array_columns import Dense, Uniform, column_of
-from .._storage.columns import Columns
+from .._storage.columns import Columns, Dense, Uniform, column_of
 from .._storage.view import View
 from ..dataset import Dataset
 

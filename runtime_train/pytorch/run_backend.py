@@ -14,9 +14,8 @@ from .._base.display import name_samples
 from .._base.indices import as_ints
 from .._checkpoint.sealed import Checkpoint
 from .._order.shard import Shard
-from .._run.arguments import Window
 from .._run.pipeline import BatchRows, Builder
-from .._run.run import Run
+from .._run.run import Run, Window
 from .._run.step import Step, rows_of
 from .building import BatchMaker, Job
 from .engine import PassHook

@@ -9,13 +9,12 @@ from torch.utils import data
 
 from .._arrays.trees import Tree
 from .._base.indices import Indices
-from .._checkpoint.fingerprint import Fingerprint, fingerprint
+from .._checkpoint.fingerprint import Fingerprint
 from .._checkpoint.sealed import Checkpoint, Format, Misfit, read
 from .._seeding.held_generators import HeldGenerators
 from .._storage.batches import reader
-from .._storage.samples import view_of
 from .._storage.source import Source
-from .._storage.view import View
+from .._storage.view import View, view_of
 from ..result import ResultError, tag_error
 from . import ranks
 from .building import BatchMaker, Job
@@ -183,7 +182,7 @@ class SamplerBackend:
     def _fingerprint(self) -> Fingerprint:
         """As a `Run` takes it of a source."""
         dataset: Any = self._loader.dataset
-        return fingerprint(View(Source(dataset, self._size, None), range(self._size)))
+        return View.of(Source(dataset, self._size, None)).fingerprint()
 
     def _require_same_data(self, saved: Checkpoint, same: bool) -> None:
         if saved["size"] != self._size and (same or saved["batches_done"]):

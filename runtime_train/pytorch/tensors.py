@@ -11,11 +11,9 @@ from .._arrays.frameworks import framework_of, operations
 from .._arrays.trees import Tree, by_field, children, is_node_type, map_leaves, rebuilt
 from .._base.indices import Indices, Order
 from .._collate.protocol import Reader, Table
-from .._storage.array_columns import Dense
 from .._storage.batches import gathers
-from .._storage.columns import Columns
-from .._storage.samples import view_of
-from .._storage.view import View
+from .._storage.columns import Columns, Dense
+from .._storage.view import View, view_of
 from .._views.concat import concat
 from ..dataset import Dataset
 from .trainers.internals import collate_stacks_tensors
