@@ -91,7 +91,7 @@ def test_lightning_gives_the_one_process_weights_and_metric(ranks):
     assert ranks[0]["weighted_lightning"] == pytest.approx((weight, 4.0), abs=1e-12)
 
 
-@pytest.mark.parametrize("job", ["", "_fabric", "_accelerate"])
+@pytest.mark.parametrize("job", ["", "_fabric", "_accelerate", "_deepspeed"])
 def test_tensor_parallel_ranks_get_the_same_whole_batches(ranks, way, job):
     first, second = (rank[f"tensor_parallel{job} {way}"] for rank in ranks)
     assert first == second
@@ -117,6 +117,13 @@ def test_replayable_on_two_ranks_resumes_and_matches_one(ranks, alone, kind):
     assert torch.equal(results["resumed"], results["whole"])
     for name in ("whole", "taken over"):
         torch.testing.assert_close(results[name], alone[kind], rtol=0, atol=1e-5)
+
+
+def test_a_trainers_own_batches_are_divided_among_the_ranks_and_resume(ranks):
+    results = [rank["with_own_batch_sampler"] for rank in ranks]
+    assert all(torch.equal(resumed, whole) for whole, resumed, _ in results)
+    first, second = (set(seen) for _, _, seen in results)
+    assert (len(first), len(second), len(first | second)) == (6, 6, 12)
 
 
 def test_evaluate_and_predict_give_each_sample_once(ranks):

@@ -8,10 +8,11 @@ import warnings
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import lightning
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedType, PartialState
 from accelerate.state import AcceleratorState, GradientState
 from lightning.fabric.strategies import ModelParallelStrategy as FabricModelParallel
 from lightning.pytorch.strategies import ModelParallelStrategy
@@ -281,10 +282,24 @@ def gathered(folder):
 
 def tensor_parallel_accelerate(folder, way):
     accelerator = Accelerator(cpu=True)
-    # As `parallelism_config` would set it.
+    # As `parallelism_config` would set it, and before that `torch_tp_plugin`.
     mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("dp_shard", "tp"))
     accelerator.state.device_mesh = mesh
+    accelerator.state.torch_tp_plugin = SimpleNamespace(torch_device_mesh=mesh)
     return passes(accelerator.prepare(launch(way, seed=rank())), 2)
+
+
+def tensor_parallel_deepspeed(folder, way):
+    """Accelerate runs DeepSpeed on no CPU, so this is the state that it would set."""
+    accelerator, loader = Accelerator(cpu=True), launch(way, seed=rank())
+    assert len(loader) == 3  # as a scheduler asks, before `prepare` makes the mesh
+    for state in accelerator.state, PartialState():
+        state.distributed_type = DistributedType.DEEPSPEED
+    mesh = init_device_mesh("cpu", (2,), mesh_dim_names=("tp",))
+    accelerator.state.ds_device_mesh = mesh
+    if way == "replay":
+        loader = accelerator.prepare_data_loader(loader)
+    return passes(loader, 2)
 
 
 def under_ignite(folder, way):
@@ -326,6 +341,17 @@ def under_hugging_face(folder, kind):
     return results
 
 
+def with_own_batch_sampler(folder):
+    def job(name):
+        options = {"ddp_backend": "gloo", "batch_sampler": "no_duplicates"}
+        return hugging_face.trainer("sentences", folder / name, 2, **options)
+
+    whole = hugging_face.trained(job("whole"))
+    resumed = hugging_face.trained(job("again"), folder / "whole" / "checkpoint-3")
+    loader = job("again").get_train_dataloader()
+    return whole, resumed, [at for _ in loader for at in loader.last_step.indices]
+
+
 def main(folder):
     warnings.simplefilter("ignore")
     distributed.init_process_group("gloo")
@@ -337,9 +363,10 @@ def main(folder):
     for job in by_hand, under_ignite, *lightnings:
         jobs |= {f"{job.__name__} {way}": partial(job, way=way) for way in WAYS}
     jobs |= {job.__name__: job for job in (under_gatle_ignite, gathered)}
-    for job in under_accelerate, tensor_parallel_accelerate:
+    for job in under_accelerate, tensor_parallel_accelerate, tensor_parallel_deepspeed:
         jobs |= {f"{job.__name__} {way}": partial(job, way=way) for way in WAYS}
     jobs |= {kind: partial(under_hugging_face, kind=kind) for kind in KINDS}
+    jobs["with_own_batch_sampler"] = with_own_batch_sampler
     results = {}
     for name, job in jobs.items():
         results[name] = job(folder / name)
