@@ -6,6 +6,9 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --root-user-action=igno
 INSTALL := $(PIP) --constraint $(VENV)/pins.txt
 PYTEST := $(BIN)/pytest --quiet --numprocesses=2 --dist=loadgroup
 
+# pip compiles nothing, so Python must keep the bytecode of what is imported.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo laws prove test lint pytest test-3.14 test-oldest bench
 
 demo: $(VENV)/has-demo
