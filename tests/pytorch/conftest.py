@@ -6,7 +6,7 @@ import pytest
 from .jobs import WAYS
 
 # From Python 3.14 on, each worker would otherwise import PyTorch anew.
-multiprocessing.set_forkserver_preload(["runtime_train.pytorch"])
+multiprocessing.set_forkserver_preload(["hypothesis", "pytest", "runtime_train.pytorch"])
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import goes online
 
