@@ -18,7 +18,7 @@ def in_slots(value: object) -> Iterator[tuple[str, object]]:
 def in_dict(value: object) -> dict[str, object]:
     """Its `__dict__`, but for dunders and for what a `cached_property` left there."""
     cls = type(value)
-    held = vars(value) if cls.__dictoffset__ else {}
+    held = getattr(value, "__dict__", {}) if cls.__dictoffset__ else {}
     return {
         name: part
         for name, part in held.items()

@@ -120,8 +120,8 @@ def _attributes(value: object) -> Iterator[tuple[str, object]]:
 
 def _fields(value: object) -> Iterator[tuple[str, object]]:
     cls = type(value)
-    if cls.__dictoffset__:
-        yield from sorted(vars(value).items())
+    if cls.__dictoffset__:  # as a TypeVar's is, though it shows no dict
+        yield from sorted(getattr(value, "__dict__", {}).items())
     yield from in_slots(value)
     methods = [
         (name, getattr(member, "__func__", member))

@@ -269,7 +269,7 @@ def test_the_other_package_has_the_callback_too(tmp_path):
         return module.trained
 
     if pytorch_lightning.__version__ == "1.9.5":  # as it is at the floors
-        with pytest.raises(ImportError, match=r"2\.5 or later, but 1\.9\.5"):
+        with pytest.raises(ImportError, match=r"2\.5\.3 or later, but 1\.9\.5"):
             job(4)
     else:
         assert job(4) + job(9, tmp_path / "last.ckpt") == passes(launch("replay"), 3)

@@ -87,10 +87,14 @@ def test_the_state_resumes_at_every_step_and_is_a_runs_checkpoint(loader):
         assert lists(again) + lists(again) == BATCHES[done : done // 3 * 3 + 6]
 
 
+def stop(samples):
+    raise StopIteration
+
+
 @pytest.mark.parametrize("options", [{}, {"pin_memory": True}, {"num_workers": 1}])
 def test_stop_iteration_in_a_collate_does_not_end_the_epoch(options):
     with pytest.raises(RuntimeError, match="StopIteration"):
-        list(TorchLoader(index_loader(), lambda _: next(iter([])), **options))
+        list(TorchLoader(index_loader(), stop, **options))
 
 
 def test_a_state_that_does_not_fit_changes_nothing(loader):

@@ -61,7 +61,12 @@ HOLDERS = {
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
-def test_a_generator_that_the_dataset_holds_gives_new_draws_that_replay(way, holder):
+def test_a_generator_that_the_dataset_holds_gives_new_draws_that_replay(
+    way, holder, request
+):
+    if holder in ("closure", "torch"):
+        request.getfixturevalue("forking")
+
     def build(**options):
         torch.manual_seed(0)
         return WAYS[way](HOLDERS[holder](), 2, True, **options)

@@ -3,6 +3,7 @@
 import dataclasses
 import multiprocessing
 import os
+import pickle
 import time
 from functools import partial
 
@@ -172,22 +173,31 @@ def test_a_timeout_is_an_error(way):
         list(WAYS[way](Slow(), 1, False, timeout=1))
 
 
+def as_a_function(samples):
+    return lambda: samples
+
+
 def test_a_batch_that_cannot_be_pickled_is_an_error():
-    loader = ReplayDataLoader(range(2), num_workers=1, collate_fn=lambda _: lambda: 0)
-    with pytest.raises(AttributeError, match="a batch must pickle"):
+    loader = ReplayDataLoader(range(2), num_workers=1, collate_fn=as_a_function)
+    with pytest.raises(
+        (AttributeError, pickle.PicklingError), match="a batch must pickle"
+    ):
         list(loader)
 
 
-def test_any_tensor_comes_back_from_a_worker_as_it_was():
-    tensors = [
+def odd_tensors(samples=None):
+    return [
         torch.empty(0, 2),
         torch.arange(6).reshape(2, 3).T,
         torch.ones(2, dtype=torch.bfloat16),
         torch.eye(2).to_sparse(),
         torch.arange(10**5),
     ]
-    loader = ReplayDataLoader([0], num_workers=1, collate_fn=lambda _: tensors)
-    torch.testing.assert_close(next(iter(loader)), tensors, rtol=0, atol=0)
+
+
+def test_any_tensor_comes_back_from_a_worker_as_it_was():
+    loader = ReplayDataLoader([0], num_workers=1, collate_fn=odd_tensors)
+    torch.testing.assert_close(next(iter(loader)), odd_tensors(), rtol=0, atol=0)
 
 
 def test_400_batches_can_be_kept_with_256_descriptors():
@@ -205,9 +215,12 @@ def test_400_batches_can_be_kept_with_256_descriptors():
 
 def test_jax_arrays_with_workers_give_batches():
     code = """
+        import multiprocessing
         import jax.numpy as jnp
         from runtime_train import DataLoader, Dataset
         from runtime_train.pytorch import TorchLoader
+
+        multiprocessing.set_start_method("fork")
 
         class Calling:
             def __len__(self):
@@ -265,7 +278,8 @@ def test_a_dataset_that_holds_a_generator_has_workers_beside_jax():
 
         rng = np.random.default_rng(0)
         draw = lambda samples: rng.random()
-        loader = ReplayDataLoader(range(4), num_workers=1, collate_fn=draw)
+        workers = {"num_workers": 1, "multiprocessing_context": "fork"}
+        loader = ReplayDataLoader(range(4), collate_fn=draw, **workers)
         print(len(set(loader)))
     """
     assert script(code) == "4\n"
