@@ -5,10 +5,9 @@ import pytest
 
 from .jobs import WAYS
 
-# From Python 3.14 on, each worker would otherwise import PyTorch anew.
-multiprocessing.set_forkserver_preload(
-    ["hypothesis", "pytest", "runtime_train.pytorch"]
-)
+# From Python 3.14 on, each worker would otherwise spend seconds on these imports.
+SLOW = "gatle_task", "hugging_face", "test_seeds_and_loops", "test_workers"
+multiprocessing.set_forkserver_preload([f"{__package__}.{name}" for name in SLOW])
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import goes online
 

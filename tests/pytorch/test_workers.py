@@ -207,7 +207,8 @@ def test_400_batches_can_be_kept_with_256_descriptors():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         for width in (2, 20_000):
             samples = [(torch.full((width,), i), i) for i in range(400)]
-            kept = list(ReplayDataLoader(samples, num_workers=2))
+            workers = {"num_workers": 2, "multiprocessing_context": "fork"}
+            kept = list(ReplayDataLoader(samples, **workers))
             print([int(x[0, -1]) for x, _ in kept] == list(range(400)))
     """
     assert script(code).split() == ["True", "True"]
