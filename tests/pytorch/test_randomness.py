@@ -135,6 +135,7 @@ def test_loaders_on_three_threads_replay_and_leave_the_generators_in_place(way):
     assert np.random.get_bit_generator() is bit_generator
 
 
+@pytest.mark.usefixtures("forking")  # its draws send the batch to a worker
 def test_the_main_thread_keeps_its_numbers_while_another_builds_a_batch(way):
     reading, drawn = threading.Event(), threading.Event()
 
