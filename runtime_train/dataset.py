@@ -151,7 +151,7 @@ class Dataset(Generic[T_co]):
     @overload
     def __getitem__(self, key: slice) -> "Dataset[T_co]": ...
     def __getitem__(self, key: Any) -> "T_co | Dataset[T_co]":
-        if isinstance(key, slice):
+        if type(key) is slice:
             return Dataset(self.data[key])
         sample: T_co = self.data[key]
         return sample

@@ -356,6 +356,7 @@ class Columns(Store[Tree]):
         self.tree = tree
         self._table = table = Table(tree)
         self._columns = list(table.columns.values())
+        self._row_of_each = [column.row for column in self._columns]
         self.size = table.size
         self.origins = Origins.of(self.size, origins)
         self.names = names or {p: c.names for p, c in table.columns.items() if c.names}
@@ -392,7 +393,7 @@ class Columns(Store[Tree]):
         return self._table.rows(order)
 
     def row(self, index: int) -> Tree:
-        return self._table.assemble([column.row(index) for column in self._columns])
+        return self._table.assemble([row(index) for row in self._row_of_each])
 
     def evidence(self, order: Order, count: int) -> Iterable[Tree]:
         # Not by `row_bytes`, which is an average that an excerpt does not keep.

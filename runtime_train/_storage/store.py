@@ -143,12 +143,15 @@ class Items(Store[T_co]):
         self.origins = Origins.of(self.size, origins)
 
     def rows(self, order: Order) -> list[T_co]:
+        return list(self._picked(order))
+
+    def _picked(self, order: Order) -> tuple[T_co, ...]:
         if isinstance(order, range):
-            return list(self.items[as_slice(order)])
+            return self.items[as_slice(order)]
         indices = order.tolist()
         if len(indices) < 2:
-            return [self.items[index] for index in indices]
-        return list(itemgetter(*indices)(self.items))
+            return tuple(self.items[index] for index in indices)
+        return tuple(itemgetter(*indices)(self.items))
 
     def row(self, index: int) -> T_co:
         return self.items[index]
@@ -157,12 +160,12 @@ class Items(Store[T_co]):
         return self.rows(spread(order, count))
 
     def excerpt(self, indices: Indices) -> Store[T_co]:
-        kept = Items(tuple(self.rows(indices)), self.origins_of(indices))
+        kept = Items(self._picked(indices), self.origins_of(indices))
         return Excerpt(kept, indices, self.size)
 
     def merged(self, ours: Order, other: Self, theirs: Order) -> Store[T_co]:
         origins = Origins.joined([self.origins_of(ours), other.origins_of(theirs)])
-        return Items((*self.rows(ours), *other.rows(theirs)), origins)
+        return Items(self._picked(ours) + other._picked(theirs), origins)
 
 
 class Picks(Indexed[T_co], Generic[Whole, T_co]):

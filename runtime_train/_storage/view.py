@@ -231,10 +231,11 @@ class Samples(Sequence[T_co]):
     def __getitem__(self, key: slice) -> "Samples[T_co]": ...
     def __getitem__(self, key: SupportsIndex | slice) -> "T_co | Samples[T_co]":
         view = self._view
-        if isinstance(key, slice):
-            return Samples(View(view.store, view.order[key]))
-        at = position(key, view.size, "samples", "; for several samples, use take")
-        sample: T_co = view.store.row(view.order[at])
+        if type(key) is not int or not 0 <= key < view.size:  # the usual case is short
+            if isinstance(key, slice):
+                return Samples(View(view.store, view.order[key]))
+            key = position(key, view.size, "samples", "; for several samples, use take")
+        sample: T_co = view.store.row(view.order[key])
         return sample
 
     def __iter__(self) -> Iterator[T_co]:
