@@ -73,7 +73,7 @@ class Column(Indexed[Tree]):
     def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
         """From a cut of `order` to the `batch` of each column with its `gather_key`.
 
-        A column defines either this or `batch`.
+        A column defines this, `batch` or both.
         """
         return lambda cut: [column.batch(order[cut]) for column in columns]
 

@@ -13,20 +13,11 @@ from .._arrays.frameworks import Gather, Host, stretches_of
 from .._arrays.memory import Map
 from .._arrays.trees import Tree, by_field
 from .._base.display import brief
-from .._base.indices import (
-    Indices,
-    Mask,
-    Order,
-    as_indices,
-    as_ints,
-    bounds_of,
-    compose,
-)
+from .._base.indices import Indices, Mask, Order, as_indices, as_ints, bounds_of
 from .._base.libraries import Foreign, TypeTest, any_of, refuse
 from .._base.refusal import MISSING, Refusal
 from .._base.stored import Reduced
 from .._collate.protocol import Column
-from .._order.epoch import Computed
 from .._storage.chain import Joined
 from .._storage.columns import Dense, Ragged, Uniform, column_of, columns_of
 from .._storage.source import require_map_style
@@ -355,14 +346,13 @@ class Chunked(Uniform):
         return starts
 
     def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
-        reads = [(each._stretches, each._every_start(order)) for each in columns]
+        if len(order) > _STARTS_AT_ONCE:  # as an epoch's starts may outweigh the column
+            return super().gatherer(columns, order)
+        reads = [(each._stretches, each._starts(order)) for each in columns]
         return lambda cut: [stretches(starts[cut]) for stretches, starts in reads]
 
-    def _every_start(self, order: Order) -> Tree:
-        """A block at a time if they are many, as an epoch's may outweigh the column."""
-        if len(order) <= _STARTS_AT_ONCE:
-            return self._starts(order)
-        return Computed(len(order), lambda at: self._starts(compose(order, at)))
+    def batch(self, order: Order) -> Host:
+        return self._stretches(self._starts(order))
 
     def excerpt(self, order: Order) -> Dense:
         return Dense(self.batch(order))

@@ -1,7 +1,6 @@
 """`Epoch`: an order, and the cuts at which its batches begin and end."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from itertools import count
 from typing import Any, NamedTuple, Protocol, SupportsIndex, TypeAlias, overload
 
 import attrs
@@ -64,12 +63,6 @@ class Even(NamedTuple):
         stop = min(batches.stop * self.batch_size, self.stop)
         return [*range(batches.start * self.batch_size, stop, self.batch_size), stop]
 
-    def each(self, indices: range) -> Iterator[slice]:
-        """The positions of each. The last batch's may reach past the order."""
-        size = self.batch_size
-        starts = range(indices.start * size, indices.stop * size, indices.step * size)
-        return map(slice, starts, count(starts.start + size, starts.step))
-
     def larger_than(self, size: int) -> range:
         """Which batches have more than `size` samples."""
         if self.largest <= size:
@@ -123,10 +116,7 @@ class Settings(Protocol):
 
 
 class Computed(Sequence[int]):
-    """An order that is a function of the position, worked out a block at a time.
-
-    The latest block is one tuple, replaced whole, so threads can only repeat work.
-    """
+    """An order that is a function of the position. Only what is read is worked out."""
 
     def __init__(
         self, size: int, at: Callable[[Indices], Indices], in_turns: bool = False
@@ -134,7 +124,6 @@ class Computed(Sequence[int]):
         self.size = size
         self.at = at
         self.in_turns = in_turns  # a pattern, so each step's rows are shuffled
-        self._block: tuple[int, Order] = (0, range(0))
 
     def __len__(self) -> int:
         return self.size
@@ -151,19 +140,10 @@ class Computed(Sequence[int]):
     @overload
     def __getitem__(self, key: slice) -> Any: ...
     def __getitem__(self, key: SupportsIndex | slice) -> int | Order:
-        if not isinstance(key, slice):
-            at = position(key, self.size, "indices", "; pass it to numpy.asarray first")
-            return int(self[at : at + 1][0])
-        wanted = range(self.size)[key]
-        if wanted.step != 1 or not wanted:
-            return self.at(as_indices(wanted))
-        first, block = self._block
-        if wanted.start < first or wanted.stop > first + len(block):
-            first = wanted.start
-            end = min(max(wanted.stop, first + BLOCK), self.size)
-            block = self.at(as_indices(range(first, end)))
-            self._block = first, block
-        return block[wanted.start - first : wanted.stop - first]
+        if isinstance(key, slice):
+            return self.at(as_indices(range(self.size)[key]))
+        at = position(key, self.size, "indices", "; pass it to numpy.asarray first")
+        return int(self[at : at + 1][0])
 
 
 @attrs.frozen(eq=False)

@@ -100,11 +100,11 @@ class Mixture:
         """The index drawn at each of these positions after the stream's `first`."""
         parts, turns = _dealer(self.shares).deal(positions + first)
         if self.start.offsets:
-            turns += np.array(self.start.offsets)[parts]
-        sizes = np.array(self.sizes)[parts]
+            turns += np.take(self.start.offsets, parts)
+        sizes = np.take(self.sizes, parts)
         passes, places = np.divmod(turns, sizes)
-        own = permuted(subkeys(keys[parts], passes), sizes, places)
-        indices: Indices = bounds_of(self.sizes)[parts] + own
+        own = permuted(subkeys(keys.take(parts), passes), sizes, places)
+        indices: Indices = bounds_of(self.sizes).take(parts) + own
         return indices
 
     def progress(self, loader: Settings, epoch: int, position: int) -> list[int]:
@@ -154,13 +154,13 @@ class _Dealer:
         turns = positions.astype(np.uint64)  # among those that reach the node
         nodes = np.zeros_like(positions)
         for first_shares in self._levels:
-            share = first_shares[nodes]
+            share = first_shares.take(nodes)
             firsts = _high_product(turns, share)
             fraction = turns * share
             is_second = fraction + share >= fraction  # no carry, so the floor stays
             turns = np.where(is_second, turns - firsts, firsts)
             nodes = 2 * nodes + is_second
-        return self._leaves[nodes], turns.astype(np.intp)
+        return self._leaves.take(nodes), turns.astype(np.intp)
 
     def dealt(self, count: int) -> list[int]:
         """How many of the first `count` positions each part gets."""

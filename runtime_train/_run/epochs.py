@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from inspect import isfunction
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -12,15 +13,7 @@ from .._base.display import type_name
 from .._base.indices import Order, require_within
 from .._base.refusal import explain
 from .._order.epoch import Computed, Epoch, Even, epoch_from
-from .._order.mixture import mixture
-from .._order.samplers import (
-    ByBudget,
-    balanced,
-    by_length,
-    in_order,
-    reshuffled,
-    weighted,
-)
+from .._order.samplers import ByBudget
 from .._order.seeds import derive_rng
 from .._storage.shuffle import lcg_jump, shuffle_refusal, shuffled_order
 from ..loader import DataLoader
@@ -30,15 +23,6 @@ Sampler: TypeAlias = Callable[
     [DataLoader[Any], Generator],
     Iterable[SupportsIndex] | Iterable[Iterable[SupportsIndex]],
 ]
-
-_MAKERS: tuple[object, ...] = (
-    reshuffled,
-    in_order,
-    weighted,
-    balanced,
-    by_length,
-    mixture,
-)
 
 
 class Epochs:
@@ -149,7 +133,8 @@ def _check(loader: DataLoader[object], sampler: Sampler | None) -> None:
     if sampler is None:
         return
     function("sampler", sampler, "in_order(indices) or weighted(weights)")
-    if any(sampler is maker for maker in _MAKERS):
+    # The built-in samplers are records, so a function from beside them only makes one.
+    if isfunction(sampler) and "runtime_train._order" in str(sampler.__module__):
         name = sampler.__name__
         raise TypeError(f"{name} makes a sampler, so call it: sampler={name}(...)")
     if loader.shuffle:

@@ -37,7 +37,7 @@ from .epochs import Sampler
 from .phases import Change, Phase, Phases, changed, first_phase
 from .pipeline import Builder, Pipeline, Transform
 from .prefetch import in_processes, on_threads, prefetched
-from .stacked import Steps, stack_steps
+from .stacked import stack_steps
 from .step import Block, Step
 
 T = TypeVar("T")
@@ -286,7 +286,12 @@ class Run(RunArguments, Sequence[Step[B_co]]):
         return attrs.evolve(self, _window=window)
 
     def __iter__(self) -> Iterator[Step[B_co]]:
-        return _each_step(self._shown_blocks())
+        if self._window.stride == 1:
+            return self._steps(self._shown_numbers)
+        if self.idle != "skip":
+            return self._steps(self._shown)
+        numbers = map(self._number_at, self._shown)
+        return concat(self._steps(range(n, n + 1)) for n in numbers)
 
     def __reversed__(self) -> Iterator[Step[B_co]]:
         return iter(self[::-1])
@@ -408,7 +413,7 @@ class Run(RunArguments, Sequence[Step[B_co]]):
             problem = "the run has no steps; check len(run) first"
             return Err(tag_error("stacked", problem))
         phases = [phase for phase, _ in self._phases.split(self._shown_numbers)]
-        return stack_steps(self._pipeline, phases, self._shown_blocks())
+        return stack_steps(self._pipeline, phases, self)
 
     # A step has a number in the run, and a place among those that this rank takes.
     # They differ only under idle="skip".
@@ -445,19 +450,8 @@ class Run(RunArguments, Sequence[Step[B_co]]):
             return shown[bisect_left(shown, first) :]
         return shown[: len(shown) - bisect_left(shown[::-1], first)]
 
-    def _shown_blocks(self) -> Steps:
-        if self._window.stride == 1:
-            return self._blocks(self._shown_numbers)
-        if self.idle != "skip":
-            return self._blocks(self._shown)
-        numbers = map(self._number_at, self._shown)
-        return concat(self._blocks(range(n, n + 1)) for n in numbers)
-
     def _steps(self, numbers: range) -> Iterator[Step[B_co]]:
         """Those of these steps that this rank takes, whatever the window shows."""
-        return _each_step(self._blocks(numbers))
-
-    def _blocks(self, numbers: range) -> Steps:
         for phase, own in self._phases.split(numbers):
             for near in phase.blocks(own):
                 first, last = sorted((near[0], near[-1]))
@@ -466,7 +460,7 @@ class Run(RunArguments, Sequence[Step[B_co]]):
                 if self.idle == "skip":
                     rank = self._pipeline.shard.rank
                     places = [at for at in places if block.size(at) > rank]
-                yield block, places
+                yield from map(Step, repeat(block), places, repeat(block.build))
 
     def _block(self, phase: Phase, numbers: range) -> Block:
         epoch, bounds, indices, positions = phase.look_up(numbers)
@@ -520,10 +514,6 @@ def _restored(changes: Iterable[dict[str, Any]] = (), **arguments: Any) -> Run[T
     arguments["_changes"] = tuple(Change(**change) for change in changes)
     run: Run[Tree] = Run(**arguments)
     return run
-
-
-def _each_step(blocks: Steps) -> Iterator[Step[Tree]]:
-    return concat(map(Step, repeat(b), places, repeat(b.build)) for b, places in blocks)
 
 
 def _distinct(indices: Iterable[SupportsIndex]) -> Indices:

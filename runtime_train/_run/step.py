@@ -207,7 +207,7 @@ def _parts(pipeline: Pipeline, size: int, k: int) -> list[Part]:
     return parts
 
 
-class _StepPart(Generic[B_co]):
+class StepPart(Generic[B_co]):
     """What a step and a micro-step share: a part of the global batch."""
 
     # Not attrs records: one is made for every batch, and a frozen one costs thrice.
@@ -243,7 +243,8 @@ class _StepPart(Generic[B_co]):
     @property
     def mask(self) -> Mask:
         """A bool for each row of `batch`: true where it is real, false on a filler."""
-        return _mask(self._own())
+        real, fillers, _ = self._own()
+        return np.frombuffer(bytearray(b"\1" * len(real) + b"\0" * fillers), bool)
 
     @property
     def seed(self) -> int:
@@ -260,7 +261,7 @@ class _StepPart(Generic[B_co]):
         return self.indices, self.mask.tolist(), self.seed, self.weight
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _StepPart):
+        if not isinstance(other, StepPart):
             return NotImplemented
         return self._facts() == other._facts() and equal(self.batch, other.batch)
 
@@ -270,7 +271,7 @@ class _StepPart(Generic[B_co]):
             raise TypeError("cannot unpack a Step; its batch is step.batch")
 
 
-class MicroStep(_StepPart[B_co]):
+class MicroStep(StepPart[B_co]):
     """One of the pieces of `Step.split`."""
 
     __slots__ = ()
@@ -284,7 +285,7 @@ class MicroStep(_StepPart[B_co]):
         return f"MicroStep(of={number}, indices={brief(self.indices)})"
 
 
-class Step(_StepPart[B_co]):
+class Step(StepPart[B_co]):
     """One step of a `Run`, on one rank. Slicing and sharding do not renumber it."""
 
     __slots__ = ()
@@ -330,18 +331,18 @@ class Step(_StepPart[B_co]):
         is_full = len(real) == block.padded_size and not fillers
         if is_full and block.full_mask is not None:
             return self.batch, copy_leaf(block.full_mask)
-        batch, mask = resized(*self._fitted(block.padded_size)).unwrap()
+        fitted = self._fitted(block.padded_size)
+        batch, mask = resized(fitted.batch, block.padded_size, fitted.mask).unwrap()
         if is_full and block.pipeline.keeps_rows:
             block.full_mask = copy_leaf(mask)
         return batch, mask
 
-    def _fitted(self, size: int) -> tuple[B_co, int, Mask]:
+    def _fitted(self, size: int) -> StepPart[B_co]:
         """If no row has terms and there is no room for a filler, it replaces one."""
-        part = self._own()
-        if part.fillers and len(part.real) == size:
-            part = Part(part.real[:-1], 1)
-            return self._build(self._at, part), size, _mask(part)
-        return self.batch, size, _mask(part)
+        real, fillers, _ = self._own()
+        if fillers and len(real) == size:
+            return MicroStep(self._block, self._at, self._build, Part(real[:-1], 1))
+        return self
 
     def split(self, k: SupportsIndex) -> tuple[MicroStep[B_co], ...]:
         """`k` micro-steps, whose weighted mean losses sum to this step's."""
@@ -368,11 +369,7 @@ class Step(_StepPart[B_co]):
         return f"Step({place}, indices={brief(self.indices)})"
 
 
-def _mask(part: Part) -> Mask:
-    return np.frombuffer(bytearray(b"\1" * len(part.real) + b"\0" * part.fillers), bool)
-
-
-def rows_of(step: Step[object] | MicroStep[object]) -> BatchRows:
+def rows_of(step: StepPart[object]) -> BatchRows:
     """What a `Builder` makes its batch from."""
     return step._block.batch_rows(step._at, step._own())
 
@@ -389,15 +386,12 @@ def with_builder(step: Step[object], build: Callable[[BatchRows], B]) -> Step[B]
 
 def with_batches(step: Step[B], batches: Sequence[B]) -> Step[B]:
     """The same step, with the batches of `split(len(batches))` built already."""
-    block, build = step._block, step._build
-    if len(batches) == 1:
-        whole = Step(block, step._at, build)
-        (whole._batch,) = batches
-        return whole
+    block = step._block
     built = dict(zip(block.parts(step._at, len(batches)), batches, strict=True))
 
     def look_up(at: int, part: Part | None) -> B:
-        return built[part] if part in built else build(at, part)
+        own = part or step._own()
+        return built[own] if own in built else step._build(at, part)
 
     return Step(block, step._at, look_up)
 

@@ -13,12 +13,11 @@ from .._base.indices import Order, as_ints
 from .._base.refusal import explain
 from .._base.stored import stored
 from .._collate.protocol import Collate, Gathering, Reader
-from .._order.epoch import Computed, Even
+from .._order.epoch import Even
 from ..result import Err, Ok, Result, ResultError
 from .view import MOST_INDEXED, View
 
 T = TypeVar("T")
-B = TypeVar("B")
 B_co = TypeVar("B_co", covariant=True)
 
 
@@ -54,9 +53,7 @@ def _prepared(view: View[T], collate: Collate[T, object]) -> Reader:
     return gatherer(view, collate) or (lambda cut: collate(view.read(cut)))
 
 
-def build(
-    read: Reader, order: Order | Computed, cut: slice, noun: str, number: int
-) -> Tree:
+def build(read: Reader, order: Order, cut: slice, noun: str, number: int) -> Tree:
     """The batch at a cut of `order`. A failure says which it is, and names its samples.
 
     A collate's `Err` is raised as a `CollateError`.
@@ -86,10 +83,6 @@ class Batches(Sequence[B_co]):
     _collate: Collate[Tree, B_co]
     _view: View[Tree]  # the samples in the epoch's order
 
-    @property
-    def _cuts(self) -> Even:
-        return Even.of(self._view.size, self._batch_size, self._drop_last)
-
     def __len__(self) -> int:
         return len(self._numbers)
 
@@ -118,9 +111,11 @@ class Batches(Sequence[B_co]):
             return Err(str(error))
 
     def _built(self, read: Reader, numbers: range) -> Iterator[B_co]:
-        positions = range(self._view.size)
-        for number, cut in zip(numbers, self._cuts.each(numbers), strict=True):
-            yield build(read, positions, cut, "batch", number)
+        positions, size = range(self._view.size), self._batch_size
+        for number in numbers:
+            start = number * size
+            yield build(read, positions, slice(start, start + size), "batch", number)
 
     def __repr__(self) -> str:
-        return f"Batches({len(self)} of up to {self._cuts.largest} samples)"
+        largest = Even.of(self._view.size, self._batch_size, self._drop_last).largest
+        return f"Batches({len(self)} of up to {largest} samples)"

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -33,17 +34,16 @@ class Dealt:
 
     def __init__(self, bounds: Indices, order: Order) -> None:
         indices = as_indices(order)
-        owners = bounds.searchsorted(indices, "right") - 1
+        owners = bounds[1:].searchsorted(indices, "right")
         narrow = np.min_scalar_type(len(bounds))  # narrow keys sort by radix
         self.positions = owners.astype(narrow).argsort(kind="stable")  # part by part
-        owners = owners[self.positions]
-        own = indices[self.positions] - bounds[owners]
-        changes = np.flatnonzero(owners[1:] != owners[:-1]) + 1
+        owners = owners.take(self.positions)
+        own = indices.take(self.positions) - bounds.take(owners)
+        changes = (owners[1:] != owners[:-1]).nonzero()[0] + 1
         self._starts: list[int] = [0, *changes.tolist(), len(indices)]
-        self.cuts = [slice(*span) for span in pairwise(self._starts)]  # of `positions`
-        touched = owners[self._starts[:-1]].tolist() if len(indices) else [0]
+        self.cuts = list(map(slice, self._starts, self._starts[1:]))  # of `positions`
         self.indices = {
-            at: own[cut] for at, cut in zip(touched, self.cuts, strict=True)
+            owners.item(cut.start) if len(owners) else 0: own[cut] for cut in self.cuts
         }
         self.places = np.empty_like(indices)  # where each position comes in `positions`
         self.places[self.positions] = np.arange(len(indices))
@@ -68,8 +68,7 @@ def _interleaved(pieces: Sequence[Tree], places: Indices) -> Tree:
     if len(pieces) == 1:
         return pieces[0]
     if isinstance(pieces[0], list):
-        rows = list(concat(pieces))
-        return [rows[place] for place in places.tolist()]
+        return list(itemgetter(*places.tolist())(list(concat(pieces))))
     if isinstance(pieces[0], np.ndarray):
         return np.concatenate(pieces).take(places, 0)
     framework = operations(pieces[0])
