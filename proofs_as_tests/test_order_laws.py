@@ -18,6 +18,7 @@ from runtime_train import (
     reshuffled,
 )
 from runtime_train._order.draws import permuted, subkeys
+from runtime_train._order.epoch import BLOCK
 
 from .strategies import seeds
 from .test_sampler_laws import assert_frequencies, draws
@@ -106,14 +107,14 @@ def test_neighbouring_indices_seeds_and_epochs_show_no_structure(size):
             assert_frequencies(cells, dict.fromkeys(every, 1 / 27))
 
 
-@pytest.mark.parametrize("size", [2**14 + 99, SORTED + 1])
+@pytest.mark.parametrize("size", [BLOCK + 99, SORTED + 1])
 @settings(max_examples=15)
-@given(st.sampled_from([30, 1000, 2**14 - 1, 2**14 + 1]), st.integers(-3, 3))
+@given(st.sampled_from([30, 1000, BLOCK - 1, BLOCK + 1]), st.integers(-3, 3))
 def test_a_batch_that_straddles_a_block_is_the_same_however_it_is_reached(
     size, batch_size, near
 ):
     sampler = reshuffled() if size > SORTED else mixture([size - 70, 70], [2, 1])
-    number = min(max(2**14 // batch_size + near, 0), size // batch_size)
+    number = min(max(BLOCK // batch_size + near, 0), size // batch_size)
     drawn, run = [], run_of(sampler, size, batch_size)
     run_of(lambda *both: drawn.append(sampler(*both)) or [0], size, batch_size)
     expected = np.asarray(drawn[0])[number * batch_size :][:batch_size].tolist()

@@ -18,7 +18,9 @@ from .._base.indices import (
     own_indices,
 )
 
-BLOCK = 2**14  # computing this many indices costs little more for each than a million
+# Computing this many indices costs little more for each than a million does. It is also
+# the most steps that `shuffled_within` takes.
+BLOCK = 2**15
 _PROBED = 1024
 
 
@@ -115,15 +117,13 @@ class Settings(Protocol):
     def drop_last(self) -> bool: ...
 
 
+@attrs.frozen(eq=False, repr=False)
 class Computed(Sequence[int]):
     """An order that is a function of the position. Only what is read is worked out."""
 
-    def __init__(
-        self, size: int, at: Callable[[Indices], Indices], in_turns: bool = False
-    ) -> None:
-        self.size = size
-        self.at = at
-        self.in_turns = in_turns  # a pattern, so each step's rows are shuffled
+    size: int
+    at: Callable[[Indices], Indices]
+    in_turns: bool = False  # a pattern, so each step's rows are shuffled
 
     def __len__(self) -> int:
         return self.size
