@@ -94,6 +94,9 @@ class Err(_Outcome):
     def __repr__(self) -> str:
         return f"Err({brief(self.message)})"
 
+    def __str__(self) -> str:
+        return f"Err({self.message!r})"
+
 
 Result: TypeAlias = Ok[T] | Err
 

@@ -17,7 +17,7 @@ from .._order.samplers import ByBudget
 from .._order.seeds import derive_rng
 from .._storage.shuffle import lcg_jump, shuffle_refusal, shuffled_order
 from ..loader import DataLoader
-from ..result import Err
+from ..result import Err, Ok
 
 Sampler: TypeAlias = Callable[
     [DataLoader[Any], Generator],
@@ -118,6 +118,8 @@ class Epochs:
 
 
 def _check(loader: DataLoader[object], sampler: Sampler | None) -> None:
+    if isinstance(loader, Ok | Err):
+        raise TypeError(f"loader is the result {loader}; call .unwrap() on it first")
     if not isinstance(loader, DataLoader):
         raise TypeError(
             f"loader must be a runtime_train.DataLoader, not a {type_name(loader)}; "
