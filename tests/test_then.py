@@ -1,5 +1,7 @@
 """`Run.then`: its errors, and what its laws leave open."""
 
+from collections import deque
+
 import attrs
 import numpy as np
 import pytest
@@ -83,6 +85,12 @@ BUDGET = attrs.evolve(RUN, sampler=by_length(range(10), budget=12))
             ValueError,
             "the shares would be wrong",
         ),
+        (lambda: BUDGET.then(1, dataset=concat([B, A])), ValueError, "sampler= with"),
+        (
+            lambda: attrs.evolve(RUN, sampler=in_order([0])).then(1, dataset=A),
+            ValueError,
+            "give sampler= with dataset=",
+        ),
         (
             lambda: attrs.evolve(RUN, shard=Shard(0, 2)).then(1, batch_size=7),
             ValueError,
@@ -117,6 +125,57 @@ def test_samples_stay_out_when_a_mixture_grows():
     more = {"dataset": concat([A, B, C]), "sampler": mixture([A, B, C], [1, 1, 1])}
     run = attrs.evolve(MIXED, epochs=9).then(0, without=[7]).then(1, **more)
     assert {index for step in run for index in step.indices} == {*range(13)} - {7}
+
+
+def mixed(*parts):
+    return {"dataset": concat(parts), "sampler": mixture(parts, [1] * len(parts))}
+
+
+def mixed_run(*parts):
+    dataset, sampler = mixed(*parts).values()
+    return Run(DataLoader(dataset, 2), list, steps=9, sampler=sampler)
+
+
+def packed(*lengths):
+    return pack(Dataset([[n] * n for n in lengths]), 4, 0)
+
+
+OPAQUE = [Dataset.of_source(deque(range(n, n + 4))) for n in (0, 4)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([B, A[:4]], [A[:4], B]),
+        (OPAQUE, OPAQUE[::-1]),
+        ([A], [A[::-1], C]),
+        ([packed(3, 3, 2, 1)], [packed(3, 2, 1, 4)]),
+    ],
+    ids=["swapped", "swapped sources", "reordered", "packed again"],
+)
+def test_a_mixture_does_not_go_on_in_another_part_of_the_same_size(old, new):
+    with pytest.raises(ValueError, match=r"part 0 .* other data.*same_data=False"):
+        mixed_run(*old).then(1, **mixed(*new))
+
+
+def test_a_mixture_goes_on_in_parts_that_were_loaded_again():
+    run = mixed_run(packed(3, 3, 2, 1), B)
+    again = mixed(packed(3, 3, 2, 1), Dataset.of_arrays(np.arange(4) + 400))
+    assert [s.indices for s in run.then(1, **again)] == [s.indices for s in run]
+
+
+def test_a_sampler_that_knows_no_sample_goes_on_with_a_new_dataset():
+    run = attrs.evolve(RUN, sampler=reshuffled()).then(1, dataset=C)
+    assert sorted(x for step in run[1:] for x in step.batch) == C.to_list()
+
+
+def test_a_result_prints_all_of_its_message_and_is_no_loader():
+    refusal = Run(DataLoader(A, 2), list).resume(RUN[0].checkpoint())
+    assert len(refusal.message) > 200
+    assert str(refusal) == f"Err({refusal.message!r})"
+    for result in (refusal, RUN.resume(None)):
+        with pytest.raises(TypeError, match=r"call \.unwrap\(\)"):
+            Run(result, list)
 
 
 def test_indices_that_share_their_low_bits_with_one_left_out_stay():

@@ -6,7 +6,7 @@ Each but the first is begun by a `Change`, which is what `Run.then` was given.
 import sys
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ from .._order.draws import shuffled_within
 from .._order.epoch import BLOCK, Computed, Cuts, Even, Uneven
 from .._order.mixture import Mixture
 from .._order.per_sample import require_one_each
+from .._order.samplers import Reshuffled
 from .._order.seeds import derive_rng
 from .._storage.view import view_of
 from ..dataset import Dataset
@@ -280,7 +281,7 @@ def changed(phases: Phases, change: Change) -> Phases:
         batch_size=change.batch_size or old.loader.batch_size,
         shuffle=old.loader.shuffle and change.sampler is None,
     )
-    sampler = old.sampler if change.sampler is None else change.sampler
+    sampler = _sampler(old, change)
     epoch, index = old.place(change.at + (change.skip or 0))
     origin, rest = old.cuts_in(epoch)
     (passed,) = rest.between(range(index, index))
@@ -333,6 +334,19 @@ def changed(phases: Phases, change: Change) -> Phases:
     if sum(map(len, phase.without)) >= loader.dataset.size:
         _ = phase.filler  # which raises if no sample is left
     return Phases(*phases.all, phase)
+
+
+def _sampler(old: Phase, change: Change) -> Sampler | None:
+    """A mixture checks a new dataset, and `reshuffled` holds nothing of the old."""
+    if change.sampler is not None:
+        return change.sampler
+    suits_any = old.sampler is None or isinstance(old.sampler, Mixture | Reshuffled)
+    if change.dataset is not None and not suits_any:
+        raise ValueError(
+            "the run's sampler may hold weights, lengths or indices of its old "
+            "dataset; give sampler= with dataset="
+        )
+    return old.sampler
 
 
 def _counts(old: Phase, change: Change) -> Floats | None:
@@ -395,7 +409,27 @@ def _progress(
                 "it as it was, with new parts after the old, and use without= to "
                 "leave samples out"
             )
+    _require_same_parts(old.sampler.datasets, sampler.datasets)
     return old.sampler.progress(old.loader, epoch, position)
+
+
+def _require_same_parts(
+    before: Sequence[Dataset[object]], now: Sequence[Dataset[object]]
+) -> None:
+    """A place in one part means nothing in another. One may have been loaded again."""
+    for part, (was, new) in enumerate(zip(before, now, strict=False)):
+        if new is was:
+            continue
+        difference = view_of(was).fingerprint().difference(view_of(new).fingerprint())
+        if any(new is other for other in before):
+            difference = "it had another place"
+        if difference:
+            raise ValueError(
+                f"part {part} of the mixture is now other data: {difference}; keep it "
+                "as it was, and use without= to leave samples out. If you mended "
+                "samples in place, build the run on those and resume with "
+                "same_data=False"
+            )
 
 
 def _check_data(
