@@ -1,7 +1,8 @@
 """Opens what earlier releases stored.
 
-Checkpoints need no help, and nor do pickles since 0.2.0. Those of 0.1.0 name modules
-that are gone, so they are opened with `load`, or `torch.load(pickle_module=migrate)`.
+Checkpoints need no help. The pickles of 0.1.0, and those of loaders that a trainer had
+prepared under 0.2.0, name modules that are gone. Open them with `load`, or with
+`torch.load(pickle_module=migrate)`.
 """
 
 import os

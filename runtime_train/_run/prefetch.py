@@ -170,7 +170,7 @@ def _collected(step: Step[Tree], replies: Replies) -> Step[Tree]:
 
 def _work(channel: socket, inherited: Builder | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
-    Thread(target=_end_with_parent, daemon=True).start()
+    Thread(target=end_with_parent, daemon=True).start()
     channel.setblocking(True)
     try:
         builder: Tree = _receive(channel) or inherited
@@ -183,7 +183,8 @@ def _work(channel: socket, inherited: Builder | None) -> None:
         return
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
+    """For a thread of a worker: wait for its parent to end, and then end it too."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

@@ -3,9 +3,9 @@
 import pickle
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .global_generators import call_seeded, call_unseeded, global_marks
 from .reachable import find
 
 T = TypeVar("T")
+Twins: TypeAlias = Sequence[tuple[object, object]]
 
 
 class Methods(NamedTuple):
@@ -96,14 +97,30 @@ def methods_of(value: object) -> Methods | None:
 
 
 class HeldGenerators:
-    """The generators that `owner` holds now. Those in one state get one seed."""
+    """The generators that `owner` holds now.
 
-    def __init__(self, owner: object) -> None:
+    Those in one state get one seed, and so do `twins`, which were in one state earlier.
+    """
+
+    def __init__(self, owner: object, twins: Twins = ()) -> None:
         found = find(methods_of, owner, shared=True)
         self.by_path = {path: g for path, g in found.items() if not _is_global(g)}
         self._held = [(g, m) for g in self.by_path.values() if (m := methods_of(g))]
+        marks = dict(zip(map(id, self.by_path.values()), self.marks(), strict=True))
+        for first, other in twins:
+            if id(first) in marks and id(other) in marks:
+                marks[id(other)] = marks[id(first)]
         first_paths: dict[object, str] = {}
-        self._seeded_as = list(map(first_paths.setdefault, self.marks(), self.by_path))
+        self._seeded_as = list(
+            map(first_paths.setdefault, marks.values(), self.by_path)
+        )
+
+    @property
+    def twins(self) -> Twins:
+        """Each one that is seeded as an earlier one is, after that one."""
+        firsts = (self.by_path[path] for path in self._seeded_as)
+        pairs = zip(firsts, self.by_path.values(), strict=True)
+        return [(first, other) for first, other in pairs if first is not other]
 
     def states(self) -> list[object]:
         """Where each one is."""
@@ -138,9 +155,9 @@ class HeldGenerators:
 class Seeder:
     """Calls code that draws from the global generators, or those that `owner` holds."""
 
-    def __init__(self, owner: object) -> None:
+    def __init__(self, owner: object, twins: Twins = ()) -> None:
         self.has_drawn = False  # in `watch`
-        self._owner = owner
+        self._search = owner, twins
         self._held: HeldGenerators | None = None
 
     def call(self, seed: int, f: Callable[..., T], *arguments: object) -> T:
@@ -156,23 +173,23 @@ class Seeder:
         if self.has_drawn:
             return f(*arguments)
         is_first = self._held is None
-        held = self._held = self._held or HeldGenerators(self._owner)
+        held = self._held = self._held or HeldGenerators(*self._search)
         before = global_marks(), held.marks()
         result = f(*arguments)
         if is_first:  # it may have made one
-            held = self._held = HeldGenerators(self._owner)
+            held = self._held = HeldGenerators(*self._search)
         self.has_drawn = (global_marks(), held.marks()) != before
         return result
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Seeder, (self._owner,)
+        return Seeder, self._search
 
     def _call(self, seed: int, f: Callable[[], T]) -> T:
         if self._held is not None:
             return self._held.call_seeded(seed, f)
-        before, globals_before = HeldGenerators(self._owner), len(global_marks())
+        before, globals_before = HeldGenerators(*self._search), len(global_marks())
         result = before.call_seeded(seed, f)
-        self._held = HeldGenerators(self._owner)
+        self._held = HeldGenerators(*self._search)
         made_none = self._held.by_path.keys() <= before.by_path.keys()
         if made_none and len(global_marks()) == globals_before:
             return result

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._arrays.trees import Tree
 from .._base.refusal import explain
-from .._seeding.held_generators import Seeder
+from .._seeding.held_generators import Seeder, Twins
 from .position import HasDigest
 
 
@@ -32,13 +32,14 @@ class BatchMaker:
         make: Callable[[Any], Tree],
         seed_of: Callable[[Any], int] | None,
         users_code: tuple[object, ...],
+        twins: Twins,
         dataset: object,
         version: object = None,
     ) -> None:
         self._make, self.seed_of = make, seed_of
         self.users_code, self.dataset = users_code, dataset
         self.version = version, seed_of is None
-        self.seeder = Seeder(users_code)
+        self.seeder = Seeder(users_code, twins)
 
     def build(self, task: object) -> Tree:
         """The batch. Off the main thread, it may raise `GeneratorsNeededError`."""

@@ -3,7 +3,6 @@
 import copy
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import torch
@@ -11,6 +10,7 @@ import torch
 from .._arrays.trees import Tree
 from .._checkpoint.sealed import Checkpoint
 from .._order.seeds import derive_seed
+from .._seeding.held_generators import HeldGenerators, Twins
 from . import ranks
 from .building import BatchMaker, Job
 from .loops import Loop, is_in_body, loops_asking
@@ -21,6 +21,7 @@ from .workers import BatchQueue, WorkerOptions, own_generator
 
 ENGINE = "_runtime_train_engine"  # the one attribute of a loader that holds its state
 _INNER = -1  # the turn of a pass that never moves the position
+_engines: "weakref.WeakSet[Engine[Any]]" = weakref.WeakSet()
 
 
 class PassHook(Protocol):
@@ -46,6 +47,12 @@ class Backend(Protocol):
     @property
     def options(self) -> WorkerOptions: ...
 
+    @property
+    def users_code(self) -> tuple[object, ...]:
+        """The data and the functions that a batch is made from."""
+
+    def epochs_in_all(self, seed: int | None) -> int: ...
+
     def shared_kind(self) -> str | None:
         """What pairs it with its peers, if ranks share it."""
 
@@ -56,11 +63,11 @@ class Backend(Protocol):
         """How many jobs there are from `start`."""
 
     def epoch(
-        self, seed: int | None, start: Place, inner_seed: int | None
+        self, seed: int | None, start: Place, inner_seed: int | None, twins: Twins
     ) -> tuple[BatchMaker, Iterator[Job]]:
         """The rest of an epoch. An inner pass must disturb no other."""
 
-    def hook(self) -> PassHook | None: ...
+    def hook(self, is_inner: bool) -> PassHook | None: ...
 
     def write(self, seed: int | None, place: Place) -> Checkpoint: ...
 
@@ -86,6 +93,7 @@ class Engine(Generic[B]):
         replays: bool = False,
         has_drawn: bool = False,
         position: Position = Position(),  # noqa: B008 (it is immutable)
+        twins: Twins | None = None,
         is_copy: bool = False,
     ) -> None:
         vars(loader)[ENGINE] = self
@@ -94,6 +102,10 @@ class Engine(Generic[B]):
         self.replays = replays or seed is not None or backend.order_varies
         self.has_drawn = has_drawn  # whether its code has, while it did not replay
         self.position = position
+        # Taken now, as other code may draw from one of a pair in only one of two jobs.
+        self.twins = (
+            HeldGenerators(backend.users_code).twins if twins is None else twins
+        )
         self.driver: Callable[[Pass], Place | None] | None = None
         self.passes: weakref.WeakSet[Pass] = weakref.WeakSet()
         self.last: tuple[Job, Start] | None = None
@@ -102,7 +114,8 @@ class Engine(Generic[B]):
         self.seed_so_far, self._seed_is_final = seed, seed_is_given
         self._epoch_loops = 0
         self._is_compared = False
-        if not is_copy:
+        _engines.add(self)
+        if not is_copy and backend.order_varies:
             ranks.enrol(self)
 
     def copied(self) -> dict[str, Any]:
@@ -113,6 +126,7 @@ class Engine(Generic[B]):
             "replays": self.replays,
             "has_drawn": self.has_drawn,
             "position": copy.copy(self.position),
+            "twins": self.twins,
             "is_copy": ranks.size() > 1,  # which one rank may make alone
         }
 
@@ -123,20 +137,18 @@ class Engine(Generic[B]):
         """Drawn when it is first needed. Ranks that share the loader take rank 0's."""
         if not self.replays:
             return None
-        if not self._seed_is_final and (name := ranks.name_of(self)):
-            # In a fixed order, ranks need not be in step, and rank 0 may have ended.
-            with suppress(*[] if self.backend.order_varies else [RuntimeError]):
-                self.seed_so_far = ranks.published(name)
-            self._seed_is_final = True
+        if not self._seed_is_final and ranks.size() > 1:
+            if name := ranks.name_of(self):
+                self.take_seed(ranks.published(name))
+            elif not self.backend.order_varies and self.backend.shared_kind():
+                self.take_seed(0)  # on which ranks agree with nothing asked
         return self._drawn()
 
     def replay(self, generator: torch.Generator | None = None) -> None:
         """Replay from now on. `generator` stands in for the global one."""
         if generator is not None:
             self._drawn(generator)
-        if not self.replays:
-            self.replays = True
-            self.offer_seed()
+        self.replays = True
 
     def take_seed(self, seed: int) -> None:
         """Replay from this seed, unless the loader was given one."""
@@ -145,7 +157,7 @@ class Engine(Generic[B]):
         self.replay()
 
     def offer_seed(self) -> None:
-        if self.replays and not self.seed_is_given and (name := ranks.name_of(self)):
+        if not self.seed_is_given and (name := ranks.name_of(self)):
             seed = self._drawn()  # on every rank, so that their generators stay alike
             if ranks.rank() == 0:
                 ranks.publish(name, seed)
@@ -157,7 +169,7 @@ class Engine(Generic[B]):
 
     def comparisons(self, start: Start) -> list[Iterator[None]]:
         """What to check against the other ranks during a pass that begins so."""
-        name = ranks.name_of(self) if self.backend.order_varies else None
+        name = ranks.name_of(self)
         if name is None:
             return []
         checks = []
@@ -203,13 +215,18 @@ class Engine(Generic[B]):
         """Whether a state was loaded that no pass has used yet."""
         return self.position.is_loaded
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether it has an end, and has handed out its last batch."""
+        return bool(self.reached.epoch >= self.backend.epochs_in_all(self.seed_so_far))
+
     def jump(self, place: Place) -> None:
         """Go to `place` now."""
         self.position = self.position.jump(place)
 
-    def wait_at(self, place: Place) -> None:
+    def wait_at(self, place: Place, numbered_epochs: int = 0) -> None:
         """Begin the next pass at `place`, whatever epoch is chosen meanwhile."""
-        self.position = self.position.load(place)
+        self.position = self.position.load(place, numbered_epochs)
         self.last = self.last_outer = None
 
     def drive(self, driver: "Callable[[Pass], Place | None] | None") -> None:
@@ -230,6 +247,7 @@ class Engine(Generic[B]):
     def epochs(self, count: int, loader: object) -> Iterator[tuple[int, "Pass"]]:
         """What is left of the first `count` epochs. It keeps `loader` alive."""
         self.replay()
+        count = min(count, self.backend.epochs_in_all(self.seed_so_far))
         start = self.position.settled
         self._epoch_loops += 1
         try:
@@ -252,8 +270,9 @@ class Engine(Generic[B]):
     # States
 
     def state(self, by_trainer: bool) -> Checkpoint:
-        """The state now. A trainer also saves loaders that it only evaluates with."""
-        if by_trainer and not self.replays and not self.is_in_loop():
+        """The state now. A trainer may save an evaluation loader beside another."""
+        is_beside = by_trainer and any(each.replays for each in _engines)
+        if is_beside and not self.replays and not self.is_in_loop():
             return self.state_at(self.position.saved)
         if self.has_drawn and not self.replays:
             raise RuntimeError(
@@ -272,6 +291,9 @@ class Engine(Generic[B]):
     def state_at(self, place: Place) -> Checkpoint:
         """The state that resumes at `place`."""
         state = self.backend.write(self.seed, place)
+        numbered = self.position.numbered_epochs
+        if not place.step and 0 < numbered < place.epoch:  # the others were extra
+            state["numbered_epochs"] = numbered
         return state if self.replays else state | {"replays": False}
 
     def load(self, state: Mapping[str, Any], same_data: bool = True) -> None:
@@ -280,7 +302,7 @@ class Engine(Generic[B]):
         if state.get("replays", True):
             self.take_seed(seed)
         self.has_drawn = False
-        self.wait_at(place)
+        self.wait_at(place, int(state.get("numbered_epochs", 0)))
 
     def is_in_loop(self) -> bool:
         """Whether the caller is in the body of a `for` that moves the position."""
@@ -305,13 +327,17 @@ class Pass:
     """
 
     def __init__(
-        self, engine: Engine[Any], place: Place | None = None, owner: object = None
+        self,
+        engine: Engine[Any],
+        place: Place | None = None,
+        owner: object = None,
+        is_inner: bool = False,
     ) -> None:
         self.engine, self.owner = engine, owner
         self.loader = engine.loader()
         self.loops: list[Loop] = []
         self.reached = self.before = Place(0)  # `before` is one batch earlier
-        self._place = place
+        self._place, self._must_be_inner = place, is_inner
         self._start: Start | None = None
         self._made_after = engine.last_outer
         self._queue: BatchQueue | None = None
@@ -387,13 +413,12 @@ class Pass:
     @property
     def would_be_lost(self) -> bool:
         """Whether it is being read beside the pass that a state saved now resumes."""
-        if not self._is_under_way or not self.reached.step:
-            return False
-        if self.is_outer:
-            return (
-                self._place is None and self.reached is not self.engine.position.saved
-            )
-        return self._start is not None and self._start.turn == _INNER
+        if self._start is not None and self._start.turn == _INNER:
+            is_going_on = self._is_under_way or is_in_body(self.loops)
+        else:
+            is_bare = self.is_outer and self._is_under_way and self._place is None
+            is_going_on = is_bare and self.reached is not self.engine.position.saved
+        return is_going_on and self.reached.step > 0
 
     def start_early(self) -> None:
         """Do what PyTorch's loader does as soon as `iter` is called."""
@@ -430,7 +455,7 @@ class Pass:
             self._open(start.place, inner_seed)
         if start.turn != _INNER:
             self._comparisons = engine.comparisons(start)
-        self._hook = engine.backend.hook()
+        self._hook = engine.backend.hook(is_inner=start.turn == _INNER)
         self._start, self.reached = start, start.place
 
     @property
@@ -440,7 +465,8 @@ class Pass:
 
     def _is_inner(self) -> bool:
         engine = self.engine
-        if engine.is_driven or engine.owners or engine.is_in_loop():
+        is_driven = self._must_be_inner or engine.is_driven or engine.owners
+        if is_driven or engine.is_in_loop():
             return True
         others = (each for each in engine.passes if each.is_outer and each.loops)
         shares_a_loop = any(each.loops[-1] in self.loops for each in others)
@@ -449,9 +475,9 @@ class Pass:
     def _open(self, place: Place, inner_seed: int | None) -> None:
         engine = self.engine
         backend, seed = engine.backend, engine.seed
-        maker, jobs = backend.epoch(seed, place, inner_seed)
+        maker, jobs = backend.epoch(seed, place, inner_seed, engine.twins)
         queue = engine.resting
-        if queue is not None and queue.maker.version == maker.version:
+        if queue is not None and queue.serves(maker, backend.options):
             engine.resting = None
         else:
             queue = BatchQueue(maker, backend.options)

@@ -1,10 +1,9 @@
 """`TorchLoader`: a position in a `Run`, moved as trainers expect."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
+from types import SimpleNamespace
 from typing import Any, SupportsIndex
-
-import attrs
 
 from .._arrays.trees import Tree
 from .._base.arguments import flag, natural
@@ -14,7 +13,7 @@ from .._run.pipeline import Transform
 from .._run.run import Run
 from .._run.step import Step, with_builder
 from ..loader import DataLoader
-from .engine import ENGINE, Engine, Pass, engine_of
+from .engine import ENGINE, Engine, engine_of
 from .replaying import Replaying
 from .run_backend import RunBackend, endless
 from .sampling import AnySampler, as_sampler
@@ -98,12 +97,6 @@ class TorchLoader(Replaying):
         engine = engine_of(self)
         return engine.backend.run(engine.seed)  # type: ignore[no-any-return]
 
-    def epochs(self, count: SupportsIndex) -> Iterator[tuple[int, Pass]]:
-        """What is left of the first `count` epochs, up to the run's end."""
-        engine = engine_of(self)
-        in_all = engine.backend.epochs_in_all(engine.seed_so_far)
-        return super().epochs(min(natural("count", count), in_all))
-
     @property
     def last_step(self) -> Step[Any] | Any:
         """The `Step` last handed out, or `None`, for which a loop need not check."""
@@ -131,9 +124,10 @@ class TorchLoader(Replaying):
         return self._options.pin_memory
 
     @property
-    def sampler(self) -> "_EpochSetter":
+    def sampler(self) -> Any:
         """For trainers that call `loader.sampler.set_epoch`."""
-        return _EpochSetter(engine_of(self).suggest)
+        suggest = engine_of(self).suggest
+        return SimpleNamespace(set_epoch=lambda epoch: suggest(natural("epoch", epoch)))
 
     @property
     def batch_sampler(self) -> None:
@@ -145,7 +139,7 @@ class TorchLoader(Replaying):
         length, *others = engine.backend.epoch_lengths(engine.seed_so_far)
         if others:  # a trainer would cut the longer ones short
             raise TypeError(
-                "this run's changes give its epochs different lengths; take the len() "
+                "this run's epochs have different lengths; take the len() "
                 "of one epoch's batches, from loader.epochs(n)"
             )
         return int(length)
@@ -176,12 +170,3 @@ def _check_run(run: Run[Any], has_options: bool) -> None:
         )
     if run._window.stride != 1:
         raise ValueError("a TorchLoader serves steps in order; slice with no stride")
-
-
-@attrs.frozen
-class _EpochSetter:
-    _suggest: Callable[[int], None]
-
-    def set_epoch(self, epoch: SupportsIndex) -> None:
-        """Make this the next epoch to begin, unless it has been served."""
-        self._suggest(natural("epoch", epoch))

@@ -75,6 +75,12 @@ class Position(NamedTuple):
         return self.settled if self.peek is None else self.peek[1]
 
     @property
+    def numbered_epochs(self) -> int:
+        """How far the user's own count has come, or 0 if there is none."""
+        has_count = self.served and self.last_number is not None
+        return self.served[-1].stop if has_count else 0
+
+    @property
     def start(self) -> Start:
         """That of the next pass. One more pass under the last number is an extra."""
         place, number = self.upcoming, self.suggested
@@ -92,9 +98,9 @@ class Position(NamedTuple):
             turn=self.turn + 1,
         )
 
-    def load(self, place: Place) -> "Position":
+    def load(self, place: Place, numbered_epochs: int = 0) -> "Position":
         """Begin the next pass at `place`, with the epochs up to it served."""
-        served = (range(place.epoch + bool(place.step)),)
+        served = (range(numbered_epochs or place.epoch + bool(place.step)),)
         return self.jump(place)._replace(
             is_loaded=True, last_number=None, served=served
         )

@@ -17,6 +17,8 @@ from .._order.shard import Shard
 from .._run.pipeline import BatchRows, Builder
 from .._run.run import Run, Window
 from .._run.step import Step, rows_of
+from .._seeding.held_generators import Twins
+from ..result import ResultError
 from .building import BatchMaker, Job
 from .engine import PassHook
 from .position import Place
@@ -77,6 +79,13 @@ class RunBackend:
         return any(each.loader.shuffle or each.sampler is not None for each in phases)
 
     @property
+    def users_code(self) -> tuple[object, ...]:
+        """Stored noise depends on this order."""
+        run = self.given
+        first, *later = (each.loader.dataset for each in run._phases.all)
+        return first, run.collate, run.transform, run.batch_transform, *later
+
+    @property
     def shard(self) -> Shard:
         """This rank's."""
         return self.given.shard or data_parallel()
@@ -110,17 +119,18 @@ class RunBackend:
         return stop and self.run(seed)._phases.epoch_of(stop - 1) + 1
 
     def epoch_lengths(self, seed: int | None) -> set[int]:
-        """How many batches its epochs have. Only a change can make them differ."""
-        phases = self.run(seed)._phases
-        changed = [phases.epoch_of(first) for first in phases.firsts[1:]]
+        """How many batches its epochs have, if it is not cut short at its end."""
+        run, first = self.run(seed), self.numbers.start
+        changed = [run._phases.epoch_of(n) for n in (first, *run._phases.firsts[1:])]
         near = {epoch + offset for epoch in changed for offset in (-1, 0, 1)}
-        epochs = {0, *filter(range(self.epochs_in_all(seed)).__contains__, near)}
-        return {self.length(seed, Place(epoch)) for epoch in epochs}
+        served = range(changed[0], max(self.epochs_in_all(seed), changed[0] + 1))
+        epochs = (run._phases.epoch_steps(epoch) for epoch in near if epoch in served)
+        return {run._taken(range(max(each.start, first), each.stop)) for each in epochs}
 
     def shared_kind(self) -> str | None:
         if self.given.shard is not None:
             return None
-        return f"TorchLoader {self.given.loader.batch_size} {self.order_varies}"
+        return f"TorchLoader {self.given.loader.batch_size}"
 
     def facts(self) -> dict[str, object]:
         state = self.given._checkpoints.write(0)
@@ -129,10 +139,11 @@ class RunBackend:
 
     def length(self, seed: int | None, start: Place) -> int:
         run = self.run(seed)
-        return run._taken(run._phases.epoch_steps(start.epoch)[start.step :])
+        whole = run._phases.epoch_steps(start.epoch)
+        return run._taken(_overlap(whole[start.step :], self.numbers))
 
     def epoch(
-        self, seed: int | None, start: Place, inner_seed: int | None
+        self, seed: int | None, start: Place, inner_seed: int | None, twins: Twins
     ) -> tuple[BatchMaker, Iterator[Job]]:
         run, epoch, shown = self.run(seed), start.epoch, self.numbers
         if inner_seed is not None:
@@ -141,17 +152,17 @@ class RunBackend:
                 run = with_loader(run, seed=inner_seed)
                 if run.sampler is None and not run._changes:
                     epoch = 0  # as Lean's shuffle takes longer with each
-        builder, users_code = run._builder, _users_code(run)
+        builder = run._builder
+        users_code = self.users_code if builder.runs_user_code else ()
         seed_of = None if seed is None else partial(_seed, builder)
         version = run.loader.seed, run.shard
         make = partial(_build, builder)
-        maker = BatchMaker(make, seed_of, users_code, self._dataset, version)
+        maker = BatchMaker(make, seed_of, users_code, twins, self._dataset, version)
         whole = run._phases.epoch_steps(epoch)
-        first = max(whole.start + start.step, shown.start)
-        steps = run._steps(range(first, min(whole.stop, shown.stop)))
-        return maker, _jobs(steps, whole, maker.build)
+        numbers = _overlap(whole[start.step :], shown)
+        return maker, _jobs(run._steps(numbers), whole.start, numbers.stop - 1, maker)
 
-    def hook(self) -> PassHook | None:
+    def hook(self, is_inner: bool) -> PassHook | None:
         return hooks.hook_for_a_run(self.given.idle in ("pad", "fill"))
 
     def write(self, seed: int | None, place: Place) -> Checkpoint:
@@ -162,6 +173,11 @@ class RunBackend:
     def read(
         self, state: Mapping[str, Any], seed: int | None, same_data: bool
     ) -> tuple[int, Place]:
+        if isinstance(state, Mapping) and "batches_done" in state:
+            raise ResultError(
+                "load_state_dict: the checkpoint is a ReplayDataLoader's; load it into "
+                "one, and give this loader that one's run[steps_done - 1].checkpoint()"
+            )
         if self._seed_is_drawn:  # if it has none that fits, the check will say so
             with suppress(LookupError, TypeError, ValueError):
                 seed = natural("seed", state["seed"])
@@ -170,20 +186,17 @@ class RunBackend:
         return run.loader.seed, self.place_of(max(done, self.numbers.start), run)
 
 
+def _overlap(one: range, other: range) -> range:
+    return range(max(one.start, other.start), min(one.stop, other.stop))
+
+
 def _jobs(
-    steps: Iterator[Step[Tree]], epoch: range, build: Callable[[BatchRows], Tree]
+    steps: Iterator[Step[Tree]], first: int, last: int, maker: BatchMaker
 ) -> Iterator[Job]:
+    build = maker.build
     for step in steps:
         number = step.number
-        yield Job(StepTask(step, build), number - epoch.start, number + 1 == epoch.stop)
-
-
-def _users_code(run: Run[Tree]) -> tuple[object, ...]:
-    """Stored noise depends on this order."""
-    if not run._builder.runs_user_code:
-        return ()
-    first, *later = (each.loader.dataset for each in run._phases.all)
-    return first, run.collate, run.transform, run.batch_transform, *later
+        yield Job(StepTask(step, build), number - first, number == last)
 
 
 def _seed(builder: Builder, task: StepTask | BatchRows) -> int:

@@ -1,5 +1,6 @@
 """The backend of a `ReplayDataLoader`: PyTorch's sampler, and its way to a batch."""
 
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from .._arrays.trees import Tree
 from .._base.indices import Indices
 from .._checkpoint.fingerprint import Fingerprint
 from .._checkpoint.sealed import Checkpoint, Format, Misfit, read
-from .._seeding.held_generators import HeldGenerators
+from .._seeding.held_generators import HeldGenerators, Twins
 from .._storage.batches import reader
 from .._storage.source import Source
 from .._storage.view import View, view_of
@@ -84,11 +85,18 @@ class SamplerBackend:
         names = attrs.fields_dict(WorkerOptions)
         return WorkerOptions(**{name: getattr(self._loader, name) for name in names})
 
+    @property
+    def users_code(self) -> tuple[object, ...]:
+        return self._loader.dataset, self._loader.collate_fn
+
+    def epochs_in_all(self, seed: int | None) -> int:
+        return sys.maxsize
+
     def shared_kind(self) -> str | None:
         replicas = [getattr(each, "num_replicas", None) for each in self._sharders()]
         if self.preparation is None and data_parallel().world_size not in replicas:
             return None
-        return f"ReplayDataLoader {self._loader.batch_size} {self.order_varies}"
+        return f"ReplayDataLoader {self._loader.batch_size}"
 
     def facts(self) -> dict[str, object]:
         seeds = [getattr(each, "seed", None) for each in self._sharders()]
@@ -98,7 +106,7 @@ class SamplerBackend:
         return max(len(self._loader) - start.step, 0)
 
     def epoch(
-        self, seed: int | None, start: Place, inner_seed: int | None
+        self, seed: int | None, start: Place, inner_seed: int | None, twins: Twins
     ) -> tuple[BatchMaker, Iterator[Job]]:
         epochs = SamplerEpochs(self.sampler, seed)
         if inner_seed is not None:
@@ -113,13 +121,15 @@ class SamplerBackend:
         maker = BatchMaker(
             fetcher.fetch,
             None if seed is None else KeyedTask.seed,
-            (dataset, collate) if fetcher.rows is None else (),
+            self.users_code if fetcher.rows is None else (),
+            twins,
             dataset,
         )
         return maker, epochs.jobs(start, seed or 0, look_ahead)
 
-    def hook(self) -> PassHook | None:
-        return None if self.preparation is None else self.preparation.hook(self._loader)
+    def hook(self, is_inner: bool) -> PassHook | None:
+        prepared = self.preparation
+        return None if prepared is None else prepared.hook(self._loader, is_inner)
 
     def write(self, seed: int | None, place: Place) -> Checkpoint:
         """Under a `DistributedSampler`, every rank's state is the same."""
@@ -207,7 +217,7 @@ class SamplerBackend:
                 f"has seed {saved['seed']}, but this loader was given {seed}; resume "
                 "with the seed that it was saved with"
             )
-        if is_shared or ranks.size() == 1:
+        if is_shared or ranks.size() == 1 or not self.order_varies:
             return
         key = f"loaded/{saved['checksum']}"
         own = next_seed(self.generator) if seed is None else seed

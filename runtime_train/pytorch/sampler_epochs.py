@@ -102,8 +102,8 @@ def _half(keys: Keys) -> int:
 def order_varies(sampler: object) -> bool:
     """Whether epochs may differ. Only running a user's sampler could rule that out."""
     for layer in layers(sampler):
-        if hasattr(layer, "shuffle") and isinstance(layer.shuffle, bool):
-            if layer.shuffle:
+        if isinstance(layer, data.DistributedSampler):
+            if getattr(layer, "shuffle", True):
                 return True
         elif type(layer) not in _FIXED and not only_passes_on(layer):
             return True

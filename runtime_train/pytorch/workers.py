@@ -4,6 +4,7 @@ import multiprocessing
 import numbers
 import pickle
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,13 +17,12 @@ from torch.utils import data
 
 from .._arrays.trees import Tree
 from .._base.stored import stored
+from .._run.prefetch import end_with_parent
 from .._seeding.global_generators import GeneratorsNeededError, torch_seed
 from .._seeding.reachable import find
 from .building import BatchMaker, Job
 from .tensors import pinned
 from .transport import Pickled
-
-_NEED_WORKERS = "timeout", "persistent_workers"
 
 
 @stored("worker options")
@@ -41,9 +41,8 @@ class WorkerOptions:
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.timeout, numbers.Real) or not self.timeout >= 0:
             raise ValueError(f"timeout must be 0 or more seconds, not {self.timeout!r}")
-        for name in _NEED_WORKERS:
-            if getattr(self, name) and not self.num_workers:
-                raise ValueError(f"{name} needs workers; set num_workers, or drop it")
+        if self.timeout and not self.num_workers:
+            raise ValueError("timeout needs workers; set num_workers, or drop it")
 
 
 class BatchQueue:
@@ -56,6 +55,11 @@ class BatchQueue:
         self._workers: _Workers | None = None
         if options.num_workers and not _forks_jax(maker, options):
             self._workers = _Workers(maker, options)
+
+    def serves(self, maker: BatchMaker, options: WorkerOptions) -> bool:
+        """Whether it has workers that can go on with this maker and these options."""
+        is_same = self.maker.version == maker.version and self.options == options
+        return is_same and self._workers is not None
 
     def start(self, jobs: Iterator[Job], generator: torch.Generator | None) -> None:
         """Turn to these jobs, and draw from `generator` as PyTorch's loader does."""
@@ -191,6 +195,8 @@ def _start_worker(users: Callable[[int], None] | None, worker: int) -> None:
     assert info is not None
     assert isinstance(info.dataset, _Batches)
     _tell_worker("dataset", info.dataset.maker.dataset)
+    # If the parent is killed, a worker would wait for ever to write to a full pipe.
+    threading.Thread(target=end_with_parent, daemon=True).start()
     if users is not None:
         users(worker)
 

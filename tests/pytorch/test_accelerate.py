@@ -1,5 +1,6 @@
 """Accelerate in one process: its checkpoints, and its accumulation."""
 
+import gc
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
 
-from .jobs import earlier_programs, launch, lists, passes
+from .jobs import earlier_programs, launch, lists, passes, used
 
 
 @pytest.fixture(autouse=True)
@@ -98,3 +99,28 @@ def test_a_registered_state_of_release_0_1_resumes_to_the_same_batches(tmp_path)
     torch.save(stored["config"]["state"], tmp_path / "custom_checkpoint_0.pkl")
     accelerator.load_state(tmp_path)
     assert passes(loader, 2) == stored["config"]["batches"]
+
+
+@pytest.mark.parametrize("scores", [False, True])
+def test_a_model_that_evaluates_between_steps_loses_no_batch(tmp_path, scores):
+    accelerator, loader = start("replay")
+    used(loader)
+    model = accelerator.prepare(torch.nn.Linear(1, 1)).eval()
+    for _ in loader:
+        model.train()
+        if scores:
+            model.eval(), list(loader)
+        if loader.last_step.index == 1:
+            accelerator.save_state(tmp_path)
+    accelerator.load_state(tmp_path)
+    assert lists(loader) == lists(launch("replay"))[2:]
+
+
+def test_an_unshuffled_loader_that_draws_is_saved_only_between_passes(tmp_path):
+    accelerator = Accelerator(cpu=True)
+    loader = accelerator.prepare(launch("replay", shuffle=False))
+    list(loader), accelerator.save_state(tmp_path)
+    next(batches := iter(loader)), next(batches)
+    gc.collect()  # the loaders of earlier tests
+    with pytest.raises(RuntimeError, match="pass seed="):
+        accelerator.save_state(tmp_path)

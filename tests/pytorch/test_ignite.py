@@ -158,3 +158,16 @@ def test_an_unshuffled_loader_replays_for_a_trainer_and_not_for_an_evaluator(way
         return seen[:3] == seen[3:]
 
     assert (twice(), twice(max_epochs=2)) == (True, False)
+
+
+@pytest.mark.parametrize("event", [Events.STARTED, Events.EPOCH_STARTED])
+def test_an_evaluator_that_runs_first_leaves_a_loaded_state_to_the_trainer(way, event):
+    whole, saved = train(launch(way), max_epochs=2)
+
+    def scoring(step):
+        trainer = Engine(step)
+        trainer.add_event_handler(event, lambda: Engine(lambda *_: None).run(loader))
+        return trainer
+
+    loader = launch(way)
+    assert train(loader, saved[0][1], kind=scoring, max_epochs=2)[0] == whole[1:]

@@ -14,9 +14,20 @@ from lightning.pytorch.utilities import CombinedLoader
 from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
 
+from runtime_train import Run, stack
 from runtime_train.pytorch import ReplayDataLoader, TorchLoader
 
-from .jobs import WAYS, Noisy, earlier_programs, indices, launch, lists, passes, used
+from .jobs import (
+    WAYS,
+    Noisy,
+    earlier_programs,
+    index_loader,
+    indices,
+    launch,
+    lists,
+    passes,
+    used,
+)
 from .test_loader import changed_run
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -357,16 +368,16 @@ def test_lightnings_own_counts_and_hooks_go_on_as_if_uninterrupted(
     assert again.seen == whole.seen[whole.seen.index(("epoch", 1)) :]
 
 
-def test_a_search_for_the_learning_rate_leaves_whole_epochs(tmp_path, way):
+def test_a_search_for_the_learning_rate_uses_up_no_epoch(tmp_path, way):
     class Tuned(Recorder):
         lr = 0.1
 
     trainer = lightning.Trainer(max_epochs=2, default_root_dir=tmp_path, **QUIET)
-    module, loader = Tuned(), launch(way)
+    module, loader = Tuned(), used(launch(way))
     Tuner(trainer).lr_find(module, loader, num_training=4, update_attr=False)
     module.trained.clear()
     trainer.fit(module, loader)
-    assert list(map(len, module.trained)) == [4, 4, 2] * 2
+    assert module.trained == passes(launch(way), 2)
 
 
 def test_a_checkpoint_that_is_saved_after_an_evaluation_still_resumes(tmp_path, way):
@@ -382,5 +393,24 @@ def test_a_changed_run_is_trained_on_whole_and_resumes(tmp_path):
     options = {"loaders": lambda *_: TorchLoader(changed_run()), "max_steps": 17}
     whole = fit(None, None, tmp_path, EVERY_STEP, **options).trained
     assert whole == [step.batch.tolist() for step in changed_run()]
+    for path, done in checkpoints(tmp_path):
+        assert fit(None, path, **options).trained == whole[done:], done
+
+
+def five_steps(*_):
+    return TorchLoader(Run(index_loader(), stack, steps=5))
+
+
+def test_training_ends_with_a_run_and_takes_its_last_step():
+    module = fit(None, loaders=five_steps, max_epochs=9, accumulate_grad_batches=3)
+    assert module.trained == passes(five_steps(), 2)
+    assert (module.trainer.global_step, module.trainer.current_epoch) == (2, 2)
+
+
+def test_a_run_that_begins_in_mid_epoch_resumes(tmp_path):
+    run = Run(index_loader(), stack, epochs=3)[2:]
+    options = {"loaders": lambda *_: TorchLoader(run), "max_steps": 7}
+    whole = fit(None, None, tmp_path, EVERY_STEP, **options).trained
+    assert whole == [step.batch.tolist() for step in run]
     for path, done in checkpoints(tmp_path):
         assert fit(None, path, **options).trained == whole[done:], done

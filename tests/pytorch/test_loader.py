@@ -22,7 +22,7 @@ from runtime_train import (
     reshuffled,
     stack,
 )
-from runtime_train.pytorch import TorchLoader, seeded
+from runtime_train.pytorch import ReplayDataLoader, TorchLoader, seeded
 
 from ..support import python
 from .jobs import Crops, Noisy, global_draws, global_states, index_loader, lists, passes
@@ -400,7 +400,8 @@ def test_a_run_has_a_length_only_if_its_epochs_have_one():
     loader = TorchLoader(changed_run())
     with pytest.raises(TypeError, match="different lengths"):
         len(loader)
-    assert [len(batches) for _, batches in loader.epochs(2)] == [6, 5]
+    sizes = [(len(each), len(lists(each))) for _, each in loader.epochs(9)]
+    assert sizes == [(6, 6), (5, 5), (4, 4), (2, 2)]
 
 
 def test_a_run_takes_no_options_of_its_own_and_no_stride():
@@ -408,3 +409,14 @@ def test_a_run_takes_no_options_of_its_own_and_no_stride():
         TorchLoader(changed_run(), shard=Shard(0, 2))
     with pytest.raises(ValueError, match="no stride"):
         TorchLoader(changed_run()[::2])
+
+
+def test_a_replay_loaders_job_goes_on_in_a_changed_run_as_the_error_advises():
+    first = ReplayDataLoader(range(10), 4, True)
+    done = lists(islice(first, 2))
+    (left_out, kept) = first.run[2].indices
+    again = TorchLoader(first.run.then(2, without=[left_out]))
+    with pytest.raises(ResultError, match=r"ReplayDataLoader's.*checkpoint\(\)"):
+        again.load_state_dict(first.state_dict())
+    again.load_state_dict(first.run[len(done) - 1].checkpoint())
+    assert lists(again) == [[kept]]

@@ -1,12 +1,14 @@
 """Programs that are right under PyTorch's loader, and must be right under ours."""
 
 import copy
+import gc
 import io
 import json
 import pickle
 import pickletools
 import random
 import types
+from functools import partial
 from itertools import islice
 
 import albumentations
@@ -406,9 +408,9 @@ class TestAnUnshuffledLoader:
             loader.state_dict()
 
     def test_trainers_save_it_beside_the_training_loader(self, way, tmp_path):
-        validation = unshuffled(way, Noisy())
+        training, validation = launch(way), unshuffled(way, Noisy())
         accelerator = Accelerator(cpu=True)
-        accelerator.prepare(validation)
+        accelerator.prepare(training, validation)
         accelerator.register_for_checkpointing(validation)
         list(validation)
         accelerator.save_state(tmp_path / "state")
@@ -424,10 +426,16 @@ class TestAnUnshuffledLoader:
         seen = [(random.seed(0), lists(validation))[1] for _ in range(2)]
         assert seen[0] == seen[1]
 
-    def test_a_trainer_cannot_save_it_from_inside_its_own_loop(self, way, tmp_path):
+    def test_a_trainer_cannot_save_it_as_the_training_loader(self, way, tmp_path):
+        gc.collect()  # the loaders of earlier tests
         loader, fabric = unshuffled(way, Noisy()), lightning.Fabric(accelerator="cpu")
+        save = partial(fabric.save, tmp_path / "saved", {"loader": loader})
+        list(loader)
         with pytest.raises(RuntimeError, match="pass seed="):
-            loop(loader, body=lambda: fabric.save(tmp_path / "x", {"loader": loader}))
+            save()
+        _other = launch(way)
+        with pytest.raises(RuntimeError, match="pass seed="):
+            loop(loader, body=save)
 
     def test_lightning_replays_it_in_training_and_not_in_validation(self, way):
         validated = []
@@ -444,3 +452,70 @@ class TestAnUnshuffledLoader:
         lightning.Trainer(enable_checkpointing=False, **options).fit(module, *loaders)
         again = unshuffled(way, Noisy(), seed=loaders[0].state_dict()["seed"])
         assert (module.trained, validated[:3]) == (passes(again, 2), validated[3:])
+
+
+class Holding(Noisy):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(42)
+
+    def __getitem__(self, index):
+        return self.rng.random()
+
+    def collate(self, samples):
+        return torch.tensor([*samples, self.rng.random()])
+
+
+@pytest.mark.parametrize("way", ["replay", "config"])
+def test_generators_that_began_alike_resume_though_other_code_drew_from_one(way):
+    def build():
+        collator = Holding()
+        loader = WAYS[way](Holding(), 4, True, collate_fn=collator.collate)
+        return loader, collator
+
+    (first, collator), (again, _) = build(), build()
+    list(first), collator.collate([])  # as a validation loader does
+    again.load_state_dict(first.state_dict())
+    assert lists(copy.deepcopy(first)) == lists(again) == lists(first)
+
+
+def test_a_sampler_of_ones_own_replays_whatever_its_shuffle_says():
+    class SortaGrad(data.Sampler):
+        shuffle = False
+
+        def __iter__(self):
+            return iter(torch.randperm(9).tolist() if self.shuffle else range(9))
+
+    first, again = (ReplayDataLoader(range(9), 9, sampler=SortaGrad()) for _ in "12")
+    list(first)
+    first.sampler.shuffle = again.sampler.shuffle = True
+    again.load_state_dict(first.state_dict())
+    assert lists(again) == lists(first)
+
+
+def test_a_set_epoch_loop_that_scores_before_it_saves_resumes_at_its_own_epoch():
+    def build():
+        return ReplayDataLoader(
+            Noisy(), 4, sampler=data.DistributedSampler(range(10), 1, 0)
+        )
+
+    first, again = build(), build()
+    first.sampler.set_epoch(0)
+    list(first), list(first)
+    again.load_state_dict(first.state_dict())
+    first.sampler.set_epoch(1), again.sampler.set_epoch(1)
+    assert lists(again) == lists(first)
+
+
+def test_a_save_inside_a_loop_that_moves_nothing_raises(way):
+    loader = launch(way)
+    kept = loader.epochs(9)
+    next(kept)
+    with pytest.raises(RuntimeError, match="two passes"):
+        loop(loader, body=loader.state_dict)
+
+
+def test_persistent_workers_can_be_turned_off():
+    loader = ReplayDataLoader(range(2), num_workers=1, persistent_workers=True)
+    loader.num_workers = 0
+    assert passes(loader, 2) == [[0], [1]] * 2

@@ -5,11 +5,13 @@ import torch
 import transformers
 from torch.utils import data
 
-from runtime_train import ResultError
+from runtime_train import DataLoader, Dataset, ResultError, Run
+from runtime_train.pytorch import TorchLoader
 from runtime_train.pytorch.transformers import Replayable
 
 from .hugging_face import trained, trainer
 from .test_accelerate import no_accelerator_is_left  # noqa: F401
+from .test_loader import changed_run
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -147,3 +149,28 @@ def test_evaluating_between_epochs_leaves_dropout_replayable(tmp_path, persisten
 def test_the_mixin_after_the_trainer_is_refused():
     with pytest.raises(TypeError, match="put it first"):
         type("Mine", (transformers.Trainer, Replayable), {})
+
+
+def test_a_loader_whose_epochs_have_no_one_length_is_refused(tmp_path):
+    job = trainer("causal", tmp_path, 4, max_steps=2)
+    job.get_train_dataloader = lambda: TorchLoader(changed_run())
+    with pytest.raises(TypeError, match="epochs of one length"):
+        job.train()
+
+
+def test_a_step_whose_samples_are_all_left_out_changes_no_weight(tmp_path):
+    def weights(steps):
+        job = trainer(
+            "causal",
+            tmp_path,
+            4,
+            window=1,
+            max_steps=steps,
+            lr_scheduler_type="constant",
+        )
+        loader = DataLoader(Dataset.of_source(job.train_dataset), 4)
+        run = Run(loader, job.data_collator).then(1, without=range(4, 8))
+        job.get_train_dataloader = lambda: TorchLoader(run)
+        return trained(job)
+
+    assert torch.equal(weights(2), weights(1))

@@ -8,6 +8,7 @@ import time
 from functools import partial
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch.utils import data
@@ -284,3 +285,33 @@ def test_a_dataset_that_holds_a_generator_has_workers_beside_jax():
         print(len(set(loader)))
     """
     assert script(code) == "4\n"
+
+
+def test_workers_end_when_their_parent_is_killed(tmp_path):
+    code = f"""
+        import multiprocessing, os, signal, time, torch
+        from runtime_train.pytorch import ReplayDataLoader
+
+        for stream in (1, 2):  # or a worker that is left would hold them open
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        images = torch.rand(99, 3, 32, 32)
+        batches = iter(ReplayDataLoader(images, 5, True, num_workers=2))
+        next(batches), time.sleep(1)
+        workers = [each.pid for each in multiprocessing.active_children()]
+        torch.save(workers, {str(tmp_path / "workers")!r})
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    script(code, check=False)
+    workers, deadline = torch.load(tmp_path / "workers"), time.monotonic() + 20
+    while (left := list(filter(is_running, workers))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for worker in left:
+        psutil.Process(worker).kill()
+    assert (len(workers), left) == (2, [])
+
+
+def is_running(process):
+    try:
+        return psutil.Process(process).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -148,6 +148,8 @@ def no_false_errors(folder):
         list(ReplayDataLoader(Noisy(), sampler=sampler)),
         list(launch("config", shuffle=False)),
     )
+    if rank() == 1:
+        list(next(ReplayDataLoader(Noisy(), sampler=sampler).epochs(1))[1])
     asked = keys() - before
     distributed.barrier(group)
     orders = with_an_extra_pass(group), with_an_extra_pass(None)

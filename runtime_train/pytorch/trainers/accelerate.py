@@ -124,30 +124,37 @@ class Preparation:
 
     def __init__(self, accelerator: Accelerator, to_device: bool) -> None:
         self.accelerator, self.to_device = accelerator, to_device
-        self.evaluating = False
+        self.evaluating = False  # whether its last pass ran with no model in training
 
-    def hook(self, loader: Any) -> PassHook:
+    def hook(self, loader: Any, is_inner: bool) -> PassHook:
         """The loader's standing with Accelerate for a pass."""
-        models = self.accelerator._models
-        self.evaluating = bool(models) and not any(each.training for each in models)
-        return _RunningPrepared(self, loader)
+        return _RunningPrepared(self, loader, is_inner)
 
 
 class _RunningPrepared(_Running):
-    def __init__(self, preparation: Preparation, loader: Any) -> None:
+    def __init__(self, preparation: Preparation, loader: Any, is_inner: bool) -> None:
         super().__init__()
-        self._preparation = preparation
+        self._preparation, self._is_inner = preparation, is_inner
+        self._accelerator = preparation.accelerator
+        self._has_trained = not self._accelerator._models
+        preparation.evaluating &= is_inner
         total = loader.total_batch_size
         samples = loader.sampler if loader.batch_size else loader.dataset
         if total and not getattr(engine_of(loader).backend.sampler, "drop_last", False):
             self.remainder = (length_of(samples) or 0) % total
 
     def deliver(self, job: Job, batch: Tree) -> Tree:
-        self._is_last = job.is_last
+        self._is_last, accelerator = job.is_last, self._accelerator
+        self._has_trained |= any(model.training for model in accelerator._models)
         if not self._preparation.to_device:
             return batch
-        accelerator = self._preparation.accelerator
         return send_to_device(batch, accelerator.device, accelerator.non_blocking)
+
+    def close(self) -> None:
+        super().close()
+        trains = any(model.training for model in self._accelerator._models)
+        if not self._is_inner:
+            self._preparation.evaluating = not (self._has_trained or trains)
 
 
 def _divide(loader: Any, accelerator: Accelerator, shard: Shard) -> None:
@@ -184,9 +191,11 @@ def _prepared(accelerator: Accelerator) -> dict[str, Engine[Any]]:
 
 
 def _state(engine: Engine[Any]) -> object:
+    """Accelerate saves every prepared loader, also one that it only evaluates with."""
     if engine.backend.preparation.evaluating:  # which is not to go on if cut short
         return engine.state_at(engine.upcoming)
-    return engine.state(by_trainer=True)
+    is_idle = not engine.replays and not engine.reached.step
+    return engine.state_at(engine.reached) if is_idle else engine.state(by_trainer=True)
 
 
 def _save(

@@ -9,6 +9,7 @@ from ..._base.floors import require_floor
 
 _NEAREST = 4  # frames; a trainer further up is running other code, not the loader
 _LIGHTNING = {"lightning", "lightning_fabric", "pytorch_lightning"}
+_TUNERS = "lightning.pytorch.tuner.", "pytorch_lightning.tuner."
 _TRAINERS = {"accelerate", "gatle_ignite", "ignite", "transformers", *_LIGHTNING}
 
 
@@ -32,9 +33,23 @@ def calling_object(module: str, *methods: str) -> Any:
     return frame.f_locals.get("self")
 
 
+def running(module: str) -> list[object]:
+    """The objects in `module` whose methods are anywhere on the stack."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return [each.f_locals.get("self") for each in frames if _package(each) == module]
+
+
 def packages() -> set[str]:
     """Those whose code is anywhere on the stack."""
     return {_package(frame) for frame, _ in traceback.walk_stack(None)}
+
+
+def is_tuning() -> bool:
+    """Whether Lightning's `Tuner` is trying settings, with every callback taken off."""
+    modules = (
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)
+    )
+    return any(str(module).startswith(_TUNERS) for module in modules)
 
 
 def refuse_old_lightning() -> None:

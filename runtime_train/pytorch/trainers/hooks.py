@@ -18,6 +18,8 @@ by_batch_sampler: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 def trainers_pass(loader: object) -> Pass | None:
     """The pass that a trainer is asking for, if it is one that must be placed."""
+    if callers.is_tuning():
+        return Pass(engine_of(loader), is_inner=True)
     runner = callers.calling_object(
         "ignite", "_setup_dataloader_iter", "_from_iteration"
     )

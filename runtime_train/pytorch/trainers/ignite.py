@@ -37,8 +37,10 @@ def pass_for(runner: Runner, engine: Engine[Any]) -> Pass | None:
     if engine.replays and isinstance(runner, DeterministicEngine):
         # It has reseeded the global generator from its epoch, which a resume changes.
         engine.replay(torch.Generator().manual_seed(state.seed or 0))
-    is_inner = any(owner is not runner for owner in engine.owners)
-    if is_inner or engine.is_driven or engine.is_in_loop() or not engine.replays:
+    runners = (each for each in callers.running("ignite") if isinstance(each, Runner))
+    if any(each is not runner and each.state.dataloader is loader for each in runners):
+        return Pass(engine, is_inner=True)
+    if engine.is_driven or engine.is_in_loop() or not engine.replays:
         return None
     if callers.calling_object("ignite", "_setup_engine") is not None:  # a run begins
         _catch_up(runner, engine)

@@ -77,6 +77,8 @@ class Hooks:
 
     def on_train_batch_start(self, trainer: Trainer, *_: object) -> None:
         self._in_step = bool(self._engines)
+        if self._is_spent(trainer) and not _holds_next_batch(trainer):
+            trainer.fit_loop.epoch_loop.batch_progress.is_last_batch = True
 
     def on_train_batch_end(self, trainer: Trainer, *_: object) -> None:
         if not self._in_step:
@@ -92,6 +94,7 @@ class Hooks:
         if self._in_step or not stopping:  # a step may skip the rest of its epoch
             self._end_passes()
         self._in_step = False
+        trainer.should_stop |= self._is_spent(trainer)
 
     def on_train_end(self, trainer: Trainer) -> None:
         self._release()
@@ -134,6 +137,11 @@ class Hooks:
                 engine.wait_at(Place(next(epochs)))
             else:
                 engine.load(state)
+
+    def _is_spent(self, trainer: Trainer) -> bool:
+        """Whether every training loader is a run that has come to its end."""
+        are_all_ours = 0 < len(self._engines) == len(_all_loaders(trainer))
+        return are_all_ours and all(engine.is_spent for engine in self._engines)
 
     def _end_passes(self) -> None:
         for engine in self._engines:

@@ -21,6 +21,7 @@ from ..position import Place
 from ..replay_loader import ReplayDataLoader
 from ..replaying import Replaying
 from ..run_backend import with_loader
+from ..sampler_epochs import length_of
 
 _KEY = "Replayable"
 _WORKER_OPTIONS = (
@@ -126,6 +127,8 @@ class Replayable(_Base):
             window.append(batch)
             counted.append(batch if weight else _unlabelled(batch))
         _, count = super().get_batch_samples(iter(counted), num_batches, device)
+        if count is not None and not count:  # only fillers, and 0 / 0 is NaN
+            return window, None
         by_model = count is not None and self.compute_loss_func is None
         if by_model and window[0]["labels"].ndim == 1:
             return window, None  # with a label a sample, many models ignore the count
@@ -234,6 +237,12 @@ class _Saving(TrainerCallback):
         if not isinstance(loader, Replaying):
             return
         engine_of(loader).replay()
+        if length_of(loader) is None and (saved or args.save_strategy != "no"):
+            raise TypeError(
+                "the trainer finds its place by counting steps, so it resumes only a "
+                "loader with epochs of one length; write the loop yourself, with "
+                "loader.epochs(n), or use Lightning"
+            )
         if args.ignore_data_skip:
             return
         if saved is None:
@@ -249,7 +258,7 @@ class _Saving(TrainerCallback):
             raise ResultError(
                 f"the checkpoint took {saved['window']} samples a step, but this run "
                 f"takes {window}, so samples would be repeated or lost; keep the total "
-                "batch size, or set ignore_data_skip=True"
+                "batch size, or set ignore_data_skip=True to accept that"
             )
         if isinstance(loader, _Built):  # the window may be divided in another way
             run = with_loader(loader._given, batch_size=saved["loader"]["batch_size"])
