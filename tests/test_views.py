@@ -18,7 +18,6 @@ from runtime_train import (
     DataLoader,
     Dataset,
     Run,
-    balanced,
     concat,
     lazy_map,
     mixture,
@@ -339,8 +338,6 @@ def test_a_continuous_target_stratifies_only_once_it_is_binned(target):
     ds = Dataset.of_arrays(target)
     with pytest.raises(ValueError, match="bin a continuous target"):
         random_split(ds, [0.8, 0.2], seed=0, stratify=target)
-    with pytest.raises(ValueError, match=r"bin a continuous target.*or use weighted"):
-        balanced(target)
     bins = np.digitize(target, np.quantile(target, [0.2, 0.4, 0.6, 0.8]))
     _, held = random_split(Dataset(bins), [0.8, 0.2], seed=0, stratify=bins)
     assert abs(np.bincount(held) - np.bincount(bins) / 5).max() < 1
@@ -352,7 +349,6 @@ def test_a_continuous_target_stratifies_only_once_it_is_binned(target):
 def test_float_classes_and_a_long_tail_of_rare_ones_stratify(labels):
     halves = random_split(Dataset(labels), [0.5, 0.5], seed=0, stratify=labels)
     assert [half.size for half in halves] == [len(labels) // 2] * 2
-    assert balanced(labels).count == len(labels)
 
 
 @pytest.mark.parametrize("rest", [[], [np.ones(3, np.int8)]], ids=["dense", "ragged"])

@@ -11,8 +11,6 @@ from .._base.display import brief
 from .._base.indices import Floats, Indices
 from .._base.refusal import Refusal, UnequalLengths
 
-_FEW = 8  # so few samples pass whatever their labels
-
 
 def numbers(name: str, given: Iterable[object], each: str = "sample") -> Floats:
     """A private copy of finite numbers that are not negative."""
@@ -42,11 +40,8 @@ def shares(name: str, given: Iterable[object]) -> tuple[Fraction, ...]:
     return tuple(value / total for value in values)
 
 
-def classes(name: str, given: Iterable[object], if_rare: str) -> Indices:
-    """Each sample's label as a number, counting labels as they first appear.
-
-    Labels that mostly occur once are no classes. A long tail of them is no harm.
-    """
+def classes(name: str, given: Iterable[object]) -> Indices:
+    """Each sample's label as a number, counting labels as they first appear."""
     if isinstance(given, Iterator):
         given = list(given)
     if isinstance(given, list) and set(map(type, given)) == {tuple}:
@@ -67,15 +62,7 @@ def classes(name: str, given: Iterable[object], if_rare: str) -> Indices:
                 "give it a class, or drop it"
             )
     number_of = {label: number for number, label in enumerate(distinct)}
-    numbered = np.fromiter(map(number_of.__getitem__, labels), np.intp, len(labels))
-    lone = np.count_nonzero(np.bincount(numbered) == 1)
-    if lone > max(_FEW, len(distinct) / 2, len(labels) / 5):
-        raise ValueError(
-            f"{name} has {lone} values that occur once among {len(labels)} samples, "
-            "so they are no classes; bin a continuous target first, as in "
-            f"np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8])), or {if_rare}"
-        )
-    return numbered
+    return np.fromiter(map(number_of.__getitem__, labels), np.intp, len(labels))
 
 
 def require_one_each(name: str, values: Sized, dataset: Sized) -> None:

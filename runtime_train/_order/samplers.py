@@ -61,7 +61,7 @@ def weighted(
 
 def balanced(labels: Iterable[object], count: int | None = None) -> "Weighted":
     """`count` draws an epoch, with replacement, each label as likely as the next."""
-    numbered = classes("labels", labels, "use weighted(1 / each label's count)")
+    numbered = classes("labels", labels)
     weights = 1 / np.bincount(numbered)[numbered]
     return Weighted("labels", weights, draw_count(count, len(weights)), True)
 

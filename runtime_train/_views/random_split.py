@@ -18,6 +18,8 @@ from ..dataset import Dataset, require_dataset
 
 T = TypeVar("T")
 
+_FEW = 8  # so few samples are split whatever their labels
+
 
 def random_split(
     dataset: Dataset[T],
@@ -46,8 +48,9 @@ def random_split(
     if stratify is None:
         ends = np.cumsum(_quotas([view.size], shares("fractions", given)))
         return tuple(Dataset(view.pick(part)) for part in np.split(order, ends[:-1]))
-    labels = classes("stratify", stratify, "pool rare labels")
+    labels = classes("stratify", stratify)
     require_one_each("labels in stratify", labels, dataset)
+    _require_classes(np.bincount(labels))
     # Labels take their turns at random, or a rare one would always go to one part.
     labels = draws.permutation(rng, labels.max() + 1)[labels][order]
     quotas = _quotas(np.bincount(labels).tolist(), shares("fractions", given))
@@ -55,6 +58,17 @@ def random_split(
     turns = np.arange(len(quotas)) % len(given)
     owners[labels.argsort(kind="stable")] = np.repeat(turns, quotas)
     return tuple(Dataset(view.pick(order[owners == at])) for at in range(len(given)))
+
+
+def _require_classes(sizes: Indices) -> None:
+    """A label with one sample cannot be divided. A long tail of them is no harm."""
+    lone = np.count_nonzero(sizes == 1)
+    if lone > max(_FEW, len(sizes) / 2, sizes.sum() / 5):
+        raise ValueError(
+            f"stratify has {lone} labels that occur once among {sizes.sum()} samples, "
+            "so it cannot divide them; bin a continuous target first, as in "
+            "np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8])), or pool rare labels"
+        )
 
 
 def _quotas(sizes: list[int], fractions: Sequence[Fraction]) -> Indices:
