@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from operator import itemgetter
-from typing import Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar, cast
 
 import numpy as np
 from toolz import concat, merge
 
-from .._arrays.frameworks import Gather, Host, operations
+from .._arrays.frameworks import NUMPY, Gather, Host, is_host_numbers, operations
 from .._arrays.trees import Tree
 from .._base.indices import Indices, Order, as_indices, bounds_of, ranges_from, spread
 from .._base.stored import stored
@@ -21,6 +21,7 @@ R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
 Part = TypeVar("Part", bound=Indexed[Tree], covariant=True)
 
+_MANY = 48  # parts
 _SORTED_INTO_PARTS = 2**16  # of an index array
 
 
@@ -186,6 +187,8 @@ class Joined(EndToEnd[Column, Tree], Column):
             self.gather_key = self.bounds.tobytes(), keys
 
     def gatherer(self, columns: Sequence[Self], order: Order) -> Gather:
+        if len(self._parts) > _MANY and all(column._arrays for column in columns):
+            return lambda cut: self._row_by_row(columns, as_indices(order[cut]))
         dealt = Dealt(self.bounds, order)
         gathers = [
             self._parts[at].gatherer([column._parts[at] for column in columns], own)
@@ -198,6 +201,24 @@ class Joined(EndToEnd[Column, Tree], Column):
             return [_interleaved(field, places) for field in zip(*pieces, strict=True)]
 
         return gather
+
+    @cached_property
+    def _arrays(self) -> list[Host]:
+        """Each part's, if they are all NumPy arrays of numbers."""
+        arrays = [getattr(part, "array", None) for part in self._parts]
+        if all(map(is_host_numbers, arrays)):
+            return cast(list[Host], arrays)
+        return []
+
+    def _row_by_row(self, columns: Sequence[Self], indices: Indices) -> list[Host]:
+        """Faster than a gather for each part, when few rows share one."""
+        if not len(indices):
+            return [NUMPY.copy(column._arrays[0][:0]) for column in columns]
+        owners = self.bounds.searchsorted(indices, "right") - 1
+        rows = (indices - self.bounds[owners]).tolist()
+        pairs = list(zip(owners.tolist(), rows, strict=True))
+        every = (column._arrays for column in columns)
+        return [NUMPY.stack([arrays[at][row] for at, row in pairs]) for arrays in every]
 
     def lengths(self, order: Order) -> Indices:
         return self._gathered(lambda part, own: part.lengths(own), order)

@@ -77,8 +77,9 @@ class Position(NamedTuple):
     @property
     def numbered_epochs(self) -> int:
         """How far the user's own count has come, or 0 if there is none."""
-        has_count = self.served and self.last_number is not None
-        return self.served[-1].stop if has_count else 0
+        latest = self.served[-1] if self.served else range(0)
+        has_count = self.last_number is not None and self.last_number in latest
+        return latest.stop if has_count else 0
 
     @property
     def start(self) -> Start:

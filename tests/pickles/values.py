@@ -12,6 +12,7 @@ from pathlib import Path
 import attrs
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 import torch
@@ -183,7 +184,16 @@ def since_0_3():
         .then(3, dataset=concat(parts), sampler=mixture(parts, [1, 0, 2]))
         .then(7, sampler=reshuffled(), counts=range(12))
     )
+    documents = Dataset.of_arrays({"ids": [[n] * n for n in range(1, 9)]})
+    in_order_only = ReplayDataLoader(range(10), 4)
+    next(iter(in_order_only))
     return {
+        "split_packing": pack(documents, 3, {"ids": 0}, overflow="split"),
+        "mapped_split": random_split(parts[0], [3, 2], seed=1)[0].map(int),
+        "frame": Dataset.of_arrays(pd.DataFrame({"age": [1, 2], "income": [3, 4]})),
+        "served_run": TorchLoader(changed[4:]),
+        "unseeded_loader": in_order_only,
+        "seeded_loader": ReplayDataLoader(range(10), 4, True, seed=1),
         "changed": changed[4:],
         "changed_step": changed[4],
         "own_batches": Run(loader, stack, epochs=2, sampler=in_pairs),

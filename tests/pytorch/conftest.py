@@ -1,7 +1,10 @@
 import multiprocessing
 import os
+import weakref
 
 import pytest
+
+from runtime_train.pytorch import engine
 
 from .jobs import WAYS
 
@@ -25,3 +28,9 @@ def forking():
     multiprocessing.set_start_method("fork", force=True)
     yield
     multiprocessing.set_start_method(before, force=True)
+
+
+@pytest.fixture
+def no_other_loaders(monkeypatch):
+    """Those of earlier tests may be alive still."""
+    monkeypatch.setattr(engine, "_engines", weakref.WeakSet())

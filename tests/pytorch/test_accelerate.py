@@ -1,6 +1,5 @@
 """Accelerate in one process: its checkpoints, and its accumulation."""
 
-import gc
 import json
 from pathlib import Path
 
@@ -116,11 +115,11 @@ def test_a_model_that_evaluates_between_steps_loses_no_batch(tmp_path, scores):
     assert lists(loader) == lists(launch("replay"))[2:]
 
 
+@pytest.mark.usefixtures("no_other_loaders")
 def test_an_unshuffled_loader_that_draws_is_saved_only_between_passes(tmp_path):
     accelerator = Accelerator(cpu=True)
     loader = accelerator.prepare(launch("replay", shuffle=False))
     list(loader), accelerator.save_state(tmp_path)
     next(batches := iter(loader)), next(batches)
-    gc.collect()  # the loaders of earlier tests
     with pytest.raises(RuntimeError, match="pass seed="):
         accelerator.save_state(tmp_path)

@@ -1,7 +1,6 @@
 """Programs that are right under PyTorch's loader, and must be right under ours."""
 
 import copy
-import gc
 import io
 import json
 import pickle
@@ -426,8 +425,8 @@ class TestAnUnshuffledLoader:
         seen = [(random.seed(0), lists(validation))[1] for _ in range(2)]
         assert seen[0] == seen[1]
 
+    @pytest.mark.usefixtures("no_other_loaders")
     def test_a_trainer_cannot_save_it_as_the_training_loader(self, way, tmp_path):
-        gc.collect()  # the loaders of earlier tests
         loader, fabric = unshuffled(way, Noisy()), lightning.Fabric(accelerator="cpu")
         save = partial(fabric.save, tmp_path / "saved", {"loader": loader})
         list(loader)
