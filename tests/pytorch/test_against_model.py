@@ -166,7 +166,7 @@ FAULTS = {
     "a look is saved": (Position, "drop_peek", lambda self, start: self),
     "a break is forgotten": (Position, "saved", Position.settled),
     "a second pass is lost": (engine.Pass, "would_be_lost", False),
-    "a load does not wait": (Position, "load", Position.jump),
+    "a load does not wait": (Position, "load", lambda self, to, _=0: self.jump(to)),
 }
 
 
