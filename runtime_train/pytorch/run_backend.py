@@ -22,7 +22,7 @@ from ..result import ResultError
 from .building import BatchMaker, Job
 from .engine import PassHook
 from .position import Place
-from .tensors import as_tensors
+from .tensors import CollateTensors, as_tensors
 from .trainers import hooks
 from .trainers.parallel import data_parallel
 from .workers import WorkerOptions
@@ -208,6 +208,8 @@ def _build(builder: Builder, task: StepTask | BatchRows) -> Tree:
         batch = task.step._block.build(task.step._at)
     else:
         batch = builder.build(task)
+    if isinstance(builder.pipeline.collate, CollateTensors):  # no need to walk it
+        return batch
     try:
         return as_tensors(batch)
     except TypeError as error:
