@@ -63,7 +63,7 @@ class _Snapshot:
 
 
 def _numpy_state() -> Any:
-    """For `set_state`. With MT19937, `get_state` takes four times as long as this."""
+    """For `set_state`. With MT19937, this is faster than `get_state`."""
     bits = _numpy_bits()
     if isinstance(bits, str):
         return np.random.get_state(legacy=False)

@@ -159,7 +159,7 @@ class Position(NamedTuple):
         """A pass has gone on past its first batch, to `reached`."""
         if self.peek is not None and self._is_peek(start):
             return self.count_peek().later_batch(start, reached)
-        # This is done for every batch, and `_replace` takes five times as long.
+        # This is done for every batch, and `_replace` is slower.
         first_five = reached, start.place.epoch, 0, None, False
         moved = tuple.__new__(Position, first_five + self[5:])
         return moved if reached.step else moved._at_end(start)

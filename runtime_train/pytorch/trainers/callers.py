@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -35,21 +36,17 @@ def calling_object(module: str, *methods: str) -> Any:
 
 def running(module: str) -> list[object]:
     """The objects in `module` whose methods are anywhere on the stack."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return [each.f_locals.get("self") for each in frames if _package(each) == module]
+    return [each.f_locals.get("self") for each in _stack() if _package(each) == module]
 
 
 def packages() -> set[str]:
     """Those whose code is anywhere on the stack."""
-    return {_package(frame) for frame, _ in traceback.walk_stack(None)}
+    return set(map(_package, _stack()))
 
 
 def is_tuning() -> bool:
     """Whether Lightning's `Tuner` is trying settings, with every callback taken off."""
-    modules = (
-        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)
-    )
-    return any(str(module).startswith(_TUNERS) for module in modules)
+    return any(_module(frame).startswith(_TUNERS) for frame in _stack())
 
 
 def refuse_old_lightning() -> None:
@@ -76,11 +73,16 @@ def is_a_trainer() -> bool:
 
 
 def _outside() -> FrameType | None:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _package(frame) == "runtime_train":
-        frame = frame.f_back
-    return frame
+    return next((each for each in _stack() if _package(each) != "runtime_train"), None)
+
+
+def _stack() -> Iterator[FrameType]:
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    return _module(frame).partition(".")[0]
